@@ -1,0 +1,21 @@
+"""Pooling layers for PyTorch, and the means to compare them fairly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+__all__ = ["RegularizedPool2d", "SeamPool2d", "register", "regularized_pool2d", "seam_pool2d"]
+
+if TYPE_CHECKING:
+    from .pooling import RegularizedPool2d, SeamPool2d, register, regularized_pool2d, seam_pool2d
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, so that `poolbench --help` does not wait for torch.
+    if name in __all__:
+        return getattr(import_module(".pooling", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

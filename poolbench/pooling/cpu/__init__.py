@@ -1,0 +1,1 @@
+"""What the CPU kernels are built from: vectors, memory access, and a launcher."""

@@ -1,0 +1,1 @@
+"""Regularized pooling: the layer, its reference, and its CPU and GPU kernels."""

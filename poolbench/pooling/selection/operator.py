@@ -1,0 +1,104 @@
+"""Registration with `torch.library`, and the one backward of both operators.
+
+An operator returns (values, index). `index` is int32 and holds row * width + column of the
+element that each output took: (N, C, h, w), or (N, 1, h, w) where the channels share it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..arguments import memory_format
+from ..backends import implementation
+from .reference import gather
+
+LIBRARY = torch.library.Library("poolbench", "DEF")
+
+
+def define(
+    schema: str,
+    run: Callable[..., Any],
+    allocate: Callable[..., Any],
+    save: Callable[..., None],
+    backward: Callable[..., Any],
+) -> Callable[..., Any]:
+    # Not `custom_op`: its wrapper costs as much as a small map's kernel, and imports dynamo.
+    name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    LIBRARY.impl(name, run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"poolbench::{name}", allocate, lib=LIBRARY)
+    torch.library.register_autograd(f"poolbench::{name}", backward, setup_context=save, lib=LIBRARY)
+    return getattr(torch.ops.poolbench, name).default
+
+
+def empty(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype, channels_last: bool) -> Tensor:
+    layout = memory_format(channels_last)
+    return torch.empty(shape, dtype=dtype, device=like.device, memory_format=layout)
+
+
+def dense(x: Tensor, channels_last: bool) -> Tensor:
+    return x.contiguous(memory_format=memory_format(channels_last))
+
+
+def _allocate(
+    grad: Tensor, index: Tensor, channels_last: bool, height: int, width: int, *_: Any
+) -> Tensor:
+    return empty(grad, (*grad.shape[:2], height, width), grad.dtype, channels_last)
+
+
+def _run(
+    grad: Tensor,
+    index: Tensor,
+    channels_last: bool,
+    height: int,
+    width: int,
+    kernel: int | None,
+    stride: int | None,
+    backend: str,
+) -> Tensor:
+    scatter = implementation("selection", backend, grad).scatter
+    grad_x = _allocate(grad, index, channels_last, height, width)
+    if len(grad):
+        grad, index = dense(grad, channels_last), dense(index, channels_last)
+        scatter(grad, index, grad_x, channels_last, kernel, stride)
+    return grad_x
+
+
+def _save_index(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(inputs[1])
+
+
+def _second_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    return gather(grad, ctx.saved_tensors[0]), *[None] * 7
+
+
+# `kernel` and `stride` tell which outputs may share an element; without them none do.
+_scatter = define(
+    "_scatter(Tensor grad, Tensor index, bool channels_last, SymInt height, SymInt width,"
+    " int? kernel, int? stride, str backend) -> Tensor",
+    _run,
+    _allocate,
+    _save_index,
+    _second_backward,
+)
+
+
+def save_selection(
+    ctx: Any,
+    inputs: tuple[Any, ...],
+    output: tuple[Tensor, Tensor],
+    kernel: int | None = None,
+    stride: int | None = None,
+) -> None:
+    """Keep what backward needs of a call `(x, channels_last, ..., backend)`: the index, not x."""
+    x, channels_last, *_, backend = inputs
+    ctx.save_for_backward(output[1])
+    ctx.set_materialize_grads(False)  # or autograd fills a gradient for the index with zeros
+    ctx.scatter_arguments = (channels_last, x.shape[2], x.shape[3], kernel, stride, backend)
+    ctx.no_gradients = (None,) * (len(inputs) - 1)
+
+
+def selection_backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+    grad_x = None if grad is None else _scatter(grad, *ctx.saved_tensors, *ctx.scatter_arguments)
+    return grad_x, *ctx.no_gradients
