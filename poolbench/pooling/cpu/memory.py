@@ -1,0 +1,160 @@
+"""Moving vectors to and from memory. Offsets count elements, and nothing checks bounds."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .launch import inlined
+from .vectors import (
+    LANES,
+    Intrinsic,
+    Pointer,
+    Vector,
+    broadcast,
+    call_llvm,
+    constant,
+    llvm_name,
+)
+
+_UNALIGNED = cgutils.int32_t(1)
+
+
+def _address(builder: Any, pointer: ir.Value, offset: ir.Value) -> ir.Value:
+    vector = ir.VectorType(pointer.type.pointee, LANES)
+    return builder.bitcast(builder.gep(pointer, [offset]), vector.as_pointer())
+
+
+def _first_lanes(builder: Any, count: ir.Value) -> ir.Value:
+    limit = broadcast(builder, builder.trunc(count, cgutils.int32_t))
+    return builder.icmp_signed("<", constant(list(range(LANES))), limit)
+
+
+@intrinsic
+def at(_: Any, pointer: Any, offset: Any) -> Intrinsic:
+    return pointer(pointer, types.int64), lambda c, b, _, v: b.gep(v[0], [v[1]])
+
+
+@intrinsic
+def load(_: Any, pointer: Any, offset: Any) -> Intrinsic:
+    signature = Vector(pointer.dtype)(pointer, types.int64)
+    return signature, lambda c, b, _, v: b.load(_address(b, *v), align=1)
+
+
+@intrinsic
+def store(_: Any, pointer: Any, offset: Any, vector: Any) -> Intrinsic:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(builder, *values[:2]), align=1)
+
+    return types.void(pointer, types.int64, Vector(pointer.dtype)), lower
+
+
+@intrinsic
+def load_first(_: Any, pointer: Any, offset: Any, count: Any) -> Intrinsic:
+    """Read `count` lanes only; the rest are 0."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        address, mask = _address(builder, *values[:2]), _first_lanes(builder, values[2])
+        zeros = ir.Constant(address.type.pointee, None)
+        name = f"llvm.masked.load.{llvm_name(pointer.dtype)}.p0"
+        return call_llvm(builder, name, zeros.type, address, _UNALIGNED, mask, zeros)
+
+    return Vector(pointer.dtype)(pointer, types.int64, types.int64), lower
+
+
+@intrinsic
+def store_first(_: Any, pointer: Any, offset: Any, count: Any, vector: Any) -> Intrinsic:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, mask = _address(builder, *values[:2]), _first_lanes(builder, values[2])
+        name = f"llvm.masked.store.{llvm_name(pointer.dtype)}.p0"
+        call_llvm(builder, name, ir.VoidType(), values[3], address, _UNALIGNED, mask)
+
+    return types.void(pointer, types.int64, types.int64, Vector(pointer.dtype)), lower
+
+
+@intrinsic
+def gather_first(_: Any, pointer: Any, offsets: Any, step: Any, skew: Any, count: Any) -> Intrinsic:
+    """Lane l < count reads pointer[offsets[l] * step + l * skew], with 64-bit arithmetic."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        steps, skews = broadcast(builder, values[2]), broadcast(builder, values[3])
+        elements = builder.add(
+            builder.mul(builder.zext(values[1], steps.type), steps),
+            builder.mul(constant(list(range(LANES)), 64), skews),
+        )
+        size = constant([pointer.dtype.bitwidth // 8] * LANES, 64)
+        start = broadcast(builder, builder.ptrtoint(values[0], cgutils.intp_t))
+        addresses = builder.inttoptr(
+            builder.add(start, builder.mul(elements, size)), ir.VectorType(values[0].type, LANES)
+        )
+        zeros = ir.Constant(ir.VectorType(values[0].type.pointee, LANES), None)
+        name = f"llvm.masked.gather.{llvm_name(pointer.dtype)}.v{LANES}p0"
+        mask = _first_lanes(builder, values[4])
+        return call_llvm(builder, name, zeros.type, addresses, _UNALIGNED, mask, zeros)
+
+    return Vector(pointer.dtype)(pointer, offsets, *[types.int64] * 3), lower
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any, offset: Any) -> Intrinsic:
+    """Ask for a cache line ahead of its use. Harmless past the end of an array."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(builder.gep(values[0], [values[1]]), cgutils.voidptr_t)
+        read, into_l2, data = (cgutils.int32_t(flag) for flag in (0, 2, 1))
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, into_l2, data)
+
+    return types.void(pointer, types.int64), lower
+
+
+@intrinsic
+def clear(_: Any, pointer: Any, count: Any) -> Intrinsic:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        size = builder.mul(values[1], cgutils.intp_t(pointer.dtype.bitwidth // 8))
+        cgutils.memset(builder, values[0], size, 0)
+
+    return types.void(pointer, types.int64), lower
+
+
+@intrinsic
+def transpose_tile(_: Any, source: Any, source_step: Any, target: Any, step: Any) -> Intrinsic:
+    """Transpose 16 x 16 elements in registers."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def row(pointer: ir.Value, pitch: ir.Value, number: int) -> ir.Value:
+            return _address(builder, pointer, builder.mul(pitch, cgutils.intp_t(number)))
+
+        rows = [builder.load(row(values[0], values[1], i), align=1) for i in range(LANES)]
+        half = LANES // 2
+        zips = [
+            constant([start + i // 2 + i % 2 * LANES for i in range(LANES)]) for start in (0, half)
+        ]
+        for _ in range(LANES.bit_length() - 1):  # four perfect shuffles make a transpose
+            rows = [
+                builder.shuffle_vector(rows[i], rows[i + half], z)
+                for i in range(half)
+                for z in zips
+            ]
+        for i, vector in enumerate(rows):
+            builder.store(vector, row(values[2], values[3], i), align=1)
+
+    return types.void(source, types.int64, source, types.int64), lower
+
+
+@inlined
+def transpose(
+    source: Pointer, source_step: int, target: Pointer, target_step: int, rows: int, columns: int
+) -> None:
+    """target[j, i] = source[i, j]; a step is the distance between two rows."""
+    if rows < LANES or columns < LANES:
+        for i in range(rows):
+            for j in range(columns):
+                target[j * target_step + i] = source[i * source_step + j]
+        return
+    for top in range(0, rows, LANES):
+        for left in range(0, columns, LANES):
+            i, j = min(top, rows - LANES), min(left, columns - LANES)  # the last tiles overlap
+            corner = at(source, i * source_step + j)
+            transpose_tile(corner, source_step, at(target, j * target_step + i), target_step)

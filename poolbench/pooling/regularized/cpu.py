@@ -1,0 +1,246 @@
+"""Regularized pooling on a CPU.
+
+Each lane of a vector holds another map, so the code for one window serves sixteen and never
+branches on data. A *bundle* is the maps that go down together: a sample's channels in
+channels_last, or sixteen consecutive maps in NCHW, transposed a band of rows at a time.
+A row of windows is selected as soon as its neighbours have voted, while it is still in cache.
+"""
+
+import numpy as np
+from torch import Tensor
+
+from ..cpu.launch import Fixed, count_parts, inlined, launch, share, widened
+from ..cpu.memory import (
+    at,
+    clear,
+    gather_first,
+    load,
+    load_first,
+    prefetch,
+    store,
+    store_first,
+    transpose,
+)
+from ..cpu.vectors import LANES, Lanes, Pointer, lane_bits, scale, splat, where
+
+# What a window leaves in the ring of votes: dy, dx, and where its first NaN is (or NO_NAN).
+FIELDS = 3
+NO_NAN = -1
+# Kernel sizes and windows up to this get code of their own, with their loops unrolled.
+UNROLLED = 5
+
+
+@inlined
+def vote(
+    corner: Pointer, pixel_step: int, count: int, width: int, kernel: int
+) -> tuple[Lanes, Lanes, Lanes]:
+    highest = lowest = load_first(corner, 0, count)
+    nan = highest != highest
+    peak = splat(0, np.int32)  # row << 16 | column
+    for row in range(kernel):
+        for column in range(kernel):
+            value = load_first(corner, (row * width + column) * pixel_step, count)
+            peak = where(value > highest, row << 16 | column, peak)
+            highest = where(value > highest, value, highest)
+            lowest = where(value < lowest, value, lowest)
+            nan = nan | (value != value)
+
+    first_nan = splat(NO_NAN, np.int32)
+    if lane_bits(nan):
+        for cell in range(kernel * kernel - 1, -1, -1):
+            pixel = cell // kernel * width + cell % kernel
+            value = load_first(corner, pixel * pixel_step, count)
+            first_nan = where(value != value, pixel, first_nan)
+
+    silent = nan | (highest == lowest)
+    dy = where(silent, 0, offset_from_centre(peak >> 16, kernel))
+    dx = where(silent, 0, offset_from_centre(peak & 0xFFFF, kernel))
+    return dy, dx, first_nan
+
+
+@inlined
+def offset_from_centre(cell: Lanes, kernel: int) -> Lanes:
+    offset = cell - kernel // 2
+    return offset if kernel % 2 else where(offset >= 0, offset + 1, offset)
+
+
+@inlined
+def chosen_cell(total: Lanes, own_vote: Lanes, kernel: int, window: int) -> Lanes:
+    """The row or column of the window that the block's votes point to."""
+    area = window * window
+    size = where(total < 0, 0 - total, total)
+    # A hair over 1 / area, so that a whole quotient is never rounded down to the one below.
+    reciprocal = (1 + 2.0**-40) / area
+    if kernel % 2:
+        size = scale(size + area // 2, reciprocal)
+        return kernel // 2 + where(total < 0, 0 - size, size)
+    beyond_first = scale(size - where(size > 0, 1, 0), reciprocal)
+    positive = (total > 0) | ((total == 0) & (own_vote > 0))
+    return kernel // 2 + where(positive, beyond_first, -1 - beyond_first)
+
+
+@inlined
+def sum_down(ring: Pointer, slots: int, cells: int, totals: Pointer) -> None:
+    for cell in range(0, cells, LANES):
+        total = load(ring, cell)
+        for slot in range(1, slots):
+            total = total + load(ring, slot * FIELDS * cells + cell)
+        store(totals, cell, total)
+
+
+@inlined
+def sum_across(totals: Pointer, slots: int, lanes: int) -> Lanes:
+    total = load(totals, 0)
+    for slot in range(1, slots):
+        total = total + load(totals, slot * lanes)
+    return total
+
+
+@inlined
+def regularized_kernel(
+    part: int,
+    parts: int,
+    x: Pointer,
+    out: Pointer,
+    index: Pointer,
+    bands: Pointer,
+    tallies: Pointer,
+    tally_size: int,
+    maps: int,
+    channels: int,
+    height: int,
+    width: int,
+    out_height: int,
+    out_width: int,
+    stride: int,
+    kernel: int,
+    window: int,
+    slots: int,
+    channels_last: int,
+    ragged: int,
+) -> None:
+    reach = slots // 2
+    fresh = min(kernel, stride)
+    pixels, outputs = height * width, out_height * out_width
+    depth = channels if channels_last else LANES  # maps in a bundle
+    lanes = -(-depth // LANES) * LANES
+    cells = out_width * lanes  # in one field of a row of windows
+    margin = reach * lanes  # of zeros, for the windows off either side of the map
+
+    band = at(bands, part * kernel * width * LANES)
+    totals_y = at(tallies, part * tally_size)
+    totals_x = at(totals_y, cells + 2 * margin)
+    chosen = at(totals_x, cells + 2 * margin)
+    ring = at(chosen, cells)
+    clear(totals_y, 2 * (cells + 2 * margin))
+
+    task, last_task = share(-(-maps // depth) * out_height, part, parts)
+    while task < last_task:
+        bundle, first_row = task // out_height, task % out_height
+        last_row = min(out_height, first_row + last_task - task)
+        task += last_row - first_row
+        present = min(depth, maps - bundle * depth)
+        source = at(x, bundle * depth * pixels)
+
+        for row in range(first_row - reach, last_row + reach):
+            votes = at(ring, row % slots * FIELDS * cells)
+            if 0 <= row < out_height:
+                if channels_last:
+                    rows = at(source, row * stride * width * depth)
+                else:
+                    rows = band
+                    top = at(source, row * stride * width)
+                    transpose(top, pixels, band, LANES, present, kernel * width)
+                ahead = ((row + 1) * stride + kernel - fresh) * width
+                for column in range(out_width):
+                    for lane in range(0, lanes, LANES):
+                        count = min(depth - lane, LANES) if ragged else LANES
+                        if channels_last:
+                            base = ahead * depth + (column * lanes + lane) * fresh * stride
+                            for line in range(fresh * stride):
+                                prefetch(source, base + line * LANES)
+                        else:
+                            for line in range(
+                                column * fresh * stride, (column + 1) * fresh * stride
+                            ):
+                                prefetch(
+                                    source, line % LANES * pixels + ahead + line // LANES * LANES
+                                )
+                        corner = at(rows, column * stride * depth + lane)
+                        dy, dx, first_nan = vote(corner, depth, count, width, kernel)
+                        cell = column * lanes + lane
+                        store(votes, cell, dy)
+                        store(votes, cells + cell, dx)
+                        store(votes, 2 * cells + cell, first_nan)
+            else:
+                clear(votes, 2 * cells)
+
+            ready = row - reach
+            if ready < first_row:
+                continue
+            sum_down(ring, slots, cells, at(totals_y, margin))
+            sum_down(at(ring, cells), slots, cells, at(totals_x, margin))
+            own = at(ring, ready % slots * FIELDS * cells)
+            for column in range(out_width):
+                for lane in range(0, lanes, LANES):
+                    cell = column * lanes + lane
+                    total_y = sum_across(at(totals_y, cell), slots, lanes)
+                    total_x = sum_across(at(totals_x, cell), slots, lanes)
+                    pixel = chosen_cell(total_y, load(own, cell), kernel, window) * width
+                    pixel = pixel + chosen_cell(total_x, load(own, cells + cell), kernel, window)
+                    first_nan = load(own, 2 * cells + cell)
+                    pixel = where(first_nan == NO_NAN, pixel, first_nan)
+                    store(chosen, cell, pixel + (ready * width + column) * stride)
+
+            start = bundle * depth * outputs
+            if channels_last:
+                for column in range(out_width):
+                    target = start + (ready * out_width + column) * depth
+                    for lane in range(0, lanes, LANES):
+                        count = min(depth - lane, LANES) if ragged else LANES
+                        position = load(chosen, column * lanes + lane)
+                        store_first(index, target + lane, count, position)
+                        store_first(
+                            out,
+                            target + lane,
+                            count,
+                            gather_first(at(source, lane), position, depth, 1, count),
+                        )
+            else:
+                for lane in range(present):
+                    target = start + lane * outputs + ready * out_width
+                    for column in range(out_width):
+                        position = chosen[column * LANES + lane]
+                        index[target + column] = position
+                        out[target + column] = source[lane * pixels + position]
+
+
+@widened
+def pool(
+    x: Tensor,
+    out: Tensor,
+    index: Tensor,
+    channels_last: bool,
+    kernel: int,
+    stride: int,
+    window: int,
+) -> None:
+    batch, channels, height, width = x.shape
+    out_height, out_width = out.shape[2:]
+    depth = channels if channels_last else LANES
+    lanes = -(-depth // LANES) * LANES
+    parts = count_parts(-(-batch * channels // depth) * out_height, x.numel())
+    if kernel <= UNROLLED:
+        kernel, stride = Fixed(kernel), Fixed(stride)
+    if window <= UNROLLED:
+        window = Fixed(window)
+    # Rows of votes in the ring. A block that reaches further than the map adds only zeros.
+    slots = window if window <= UNROLLED else min(window, 2 * max(out_height, out_width) + 1)
+
+    tally_size = ((3 + FIELDS * slots) * out_width + 2 * slots) * lanes
+    tallies = index.new_empty(parts * tally_size)
+    bands = x.new_empty(parts * kernel * width * LANES)
+    shape = (batch * channels, channels, height, width, out_height, out_width)
+    layout = (Fixed(channels_last), Fixed(depth != lanes))
+    sizes = (tally_size, *shape, stride, kernel, window, slots, *layout)
+    launch(regularized_kernel, parts, (x, out, index, bands, tallies), sizes)
