@@ -1,0 +1,177 @@
+"""Regularized pooling in Triton: one kernel votes, and a second smooths, rounds and selects.
+
+Between them each window has a ballot, one signed integer: dy in its upper half, dx below, and a
+lowest bit that says the offset is that of a NaN, to be selected but not counted.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ..selection.gpu import block_size, images_and_depth, launch, locate, unroll_factor, widen
+
+MAX_NARROW_SIDE = 127  # of kernel and window, for ballots in int16 and their sums in int32
+
+
+@triton.jit
+def _pack(dy: tl.tensor, dx: tl.tensor, is_nan: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
+    HALF: tl.constexpr = DTYPE.primitive_bitwidth // 2
+    lower = (dx.to(DTYPE) * 2 + is_nan.to(DTYPE)) & (2**HALF - 1)
+    return dy.to(DTYPE) << HALF | lower
+
+
+@triton.jit
+def _unpack(ballot: tl.tensor) -> tuple[tl.tensor, ...]:
+    HALF: tl.constexpr = ballot.dtype.primitive_bitwidth // 2
+    SUM: tl.constexpr = tl.int64 if ballot.dtype == tl.int64 else tl.int32
+    return (ballot >> HALF).to(SUM), (ballot << HALF >> (HALF + 1)).to(SUM), (ballot & 1) != 0
+
+
+@triton.jit
+def _offset_from_centre(cell: tl.tensor, KERNEL: tl.constexpr) -> tl.tensor:
+    offset = cell - KERNEL // 2
+    if KERNEL % 2 == 0:
+        offset += (offset >= 0).to(tl.int32)  # an even kernel has no offset 0
+    return offset
+
+
+@triton.jit
+def _chosen_cell(
+    total: tl.tensor, own: tl.tensor, is_nan: tl.tensor, KERNEL: tl.constexpr, AREA: tl.constexpr
+) -> tl.tensor:
+    """Along one axis, the cell that a window takes, given its block's votes and its own."""
+    if KERNEL % 2 == 1:
+        distance = (tl.abs(total) + AREA // 2) // AREA
+        offset = tl.where(is_nan, own, tl.where(total > 0, distance, -distance))
+    else:
+        distance = tl.maximum((tl.abs(total) + (AREA - 1)) // AREA, 1)
+        forward = tl.where(total == 0, own, total) > 0
+        offset = tl.where(is_nan, own, tl.where(forward, distance, -distance))
+        offset -= (offset > 0).to(tl.int32)
+    return KERNEL // 2 + offset.to(tl.int32)
+
+
+@triton.jit(do_not_specialize=["images"])
+def _vote_kernel(
+    x: tl.tensor,
+    ballots: tl.tensor,
+    images: tl.tensor,
+    HEIGHT: tl.constexpr,
+    WIDTH: tl.constexpr,
+    OUT_HEIGHT: tl.constexpr,
+    OUT_WIDTH: tl.constexpr,
+    DEPTH: tl.constexpr,
+    KERNEL: tl.constexpr,
+    STRIDE: tl.constexpr,
+    UNROLL: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    offset, image, row, column, channel = locate(OUT_HEIGHT, OUT_WIDTH, DEPTH, BLOCK)
+    live = image < images
+    corner = x + (image * (HEIGHT * WIDTH) + (row * WIDTH + column) * STRIDE) * DEPTH + channel
+
+    peak = widen(tl.load(corner, live))
+    peak_cell = tl.zeros([BLOCK], tl.int32)
+    lowest = peak
+    for cell in tl.range(1, KERNEL * KERNEL, loop_unroll_factor=UNROLL):
+        pixel = tl.cast(cell // KERNEL * WIDTH + cell % KERNEL, tl.int64)
+        value = widen(tl.load(corner + pixel * DEPTH, live))
+        wins = ~(value <= peak) & (peak == peak)  # the first maximum, or the first NaN
+        peak, peak_cell = tl.where(wins, value, peak), tl.where(wins, cell, peak_cell)
+        lowest = tl.minimum(lowest, value)
+
+    flat = peak == lowest
+    dy = tl.where(flat, 0, _offset_from_centre(peak_cell // KERNEL, KERNEL))
+    dx = tl.where(flat, 0, _offset_from_centre(peak_cell % KERNEL, KERNEL))
+    tl.store(ballots + offset, _pack(dy, dx, peak != peak, ballots.dtype.element_ty), live)
+
+
+@triton.jit(do_not_specialize=["images"])
+def _select_kernel(
+    x: tl.tensor,
+    ballots: tl.tensor,
+    out: tl.tensor,
+    index: tl.tensor,
+    images: tl.tensor,
+    HEIGHT: tl.constexpr,
+    WIDTH: tl.constexpr,
+    OUT_HEIGHT: tl.constexpr,
+    OUT_WIDTH: tl.constexpr,
+    DEPTH: tl.constexpr,
+    KERNEL: tl.constexpr,
+    STRIDE: tl.constexpr,
+    AREA: tl.constexpr,
+    VOTER_ROWS: tl.constexpr,
+    VOTER_COLUMNS: tl.constexpr,
+    UNROLL: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    offset, image, row, column, channel = locate(OUT_HEIGHT, OUT_WIDTH, DEPTH, BLOCK)
+    live = image < images
+    own_dy, own_dx, own_is_nan = _unpack(tl.load(ballots + offset, live, other=0))
+
+    total_dy, total_dx = tl.zeros_like(own_dy), tl.zeros_like(own_dx)
+    for voter in tl.range(VOTER_ROWS * VOTER_COLUMNS, loop_unroll_factor=UNROLL):
+        down = voter // VOTER_COLUMNS - VOTER_ROWS // 2
+        right = voter % VOTER_COLUMNS - VOTER_COLUMNS // 2
+        on_map = (row + down >= 0) & (row + down < OUT_HEIGHT)
+        on_map &= (column + right >= 0) & (column + right < OUT_WIDTH)
+        away = tl.cast(down * OUT_WIDTH + right, tl.int64) * DEPTH
+        dy, dx, is_nan = _unpack(tl.load(ballots + offset + away, live & on_map, other=0))
+        total_dy += tl.where(is_nan, 0, dy)
+        total_dx += tl.where(is_nan, 0, dx)
+
+    chosen_row = row * STRIDE + _chosen_cell(total_dy, own_dy, own_is_nan, KERNEL, AREA)
+    chosen_column = column * STRIDE + _chosen_cell(total_dx, own_dx, own_is_nan, KERNEL, AREA)
+    position = chosen_row * WIDTH + chosen_column
+    value = tl.load(x + (image * (HEIGHT * WIDTH) + position) * DEPTH + channel, live)
+    tl.store(out + offset, value, live)
+    tl.store(index + offset, position, live)
+
+
+def pool(
+    x: Tensor,
+    out: Tensor,
+    index: Tensor,
+    channels_last: bool,
+    kernel: int,
+    stride: int,
+    window: int,
+) -> None:
+    images, depth = images_and_depth(x, channels_last)
+    height, width = x.shape[2:]
+    out_height, out_width = out.shape[2:]
+    geometry = {
+        "HEIGHT": height,
+        "WIDTH": width,
+        "OUT_HEIGHT": out_height,
+        "OUT_WIDTH": out_width,
+        "DEPTH": depth,
+        "KERNEL": kernel,
+        "STRIDE": min(stride, max(height, width)),  # the same windows, within int32
+    }
+    voter_rows, voter_columns = min(window, 2 * out_height - 1), min(window, 2 * out_width - 1)
+    narrow = max(kernel, window) <= MAX_NARROW_SIDE
+    ballots = x.new_empty(out.numel(), dtype=torch.int16 if narrow else torch.int64)
+
+    with torch.cuda.device_of(x):
+        launch(
+            _vote_kernel,
+            out.numel(),
+            block_size(depth),
+            (x, ballots, images),
+            **geometry,
+            UNROLL=unroll_factor(max(kernel * kernel - 1, 1), limit=48),
+        )
+        launch(
+            _select_kernel,
+            out.numel(),
+            block_size(depth),
+            (x, ballots, out, index, images),
+            **geometry,
+            AREA=window * window,
+            VOTER_ROWS=voter_rows,
+            VOTER_COLUMNS=voter_columns,
+            UNROLL=unroll_factor(voter_rows * voter_columns, limit=25),
+        )

@@ -1,0 +1,145 @@
+"""Cases, and the comparisons that the interpreter and a real device share."""
+
+from dataclasses import dataclass
+
+import pytest
+import torch
+
+from poolbench.pooling import arguments, regularized_pool2d, seam_pool2d
+
+INFINITY, NAN = float("inf"), float("nan")
+
+
+@dataclass(frozen=True)
+class Case:
+    """Seam pooling to `size` if that is given, or else regularized pooling."""
+
+    shape: tuple[int, int, int, int]
+    kernel: int | None = None
+    stride: int | None = None
+    window: int = 3
+    size: tuple[int, int] | None = None
+    dtype: torch.dtype = torch.float32
+    channels_last: bool = False
+    values: str = "relu"
+    seed: int = 0
+
+    def __str__(self):
+        pool = f"seam{self.size}" if self.size else f"n{self.kernel}s{self.stride}w{self.window}"
+        layout = "nhwc" if self.channels_last else "nchw"
+        dtype = str(self.dtype).removeprefix("torch.")
+        return f"{pool}-{self.shape}-{dtype}-{layout}-{self.values}".replace(", ", "x")
+
+    def input(self, device):
+        generator = torch.Generator().manual_seed(self.seed)
+        x = torch.randn(self.shape, generator=generator, dtype=torch.float64)
+        x = VALUES[self.values](x).to(self.dtype)
+        return x.to(device, memory_format=arguments.memory_format(self.channels_last))
+
+    def pool(self, x, backend="auto"):
+        if self.size:
+            return seam_pool2d(x, self.size, backend=backend)
+        return regularized_pool2d(x, self.kernel, self.stride, self.window, backend=backend)
+
+    def call(self, x, backend):
+        """The registered operator and its arguments."""
+        if self.size:
+            return torch.ops.poolbench.seam_pool2d, (x, self.channels_last, *self.size, backend)
+        settings = self.kernel, self.stride, self.window
+        return torch.ops.poolbench.regularized_pool2d, (x, self.channels_last, *settings, backend)
+
+    def values_and_index(self, x, backend):
+        operator, operands = self.call(x, backend)
+        return operator(*operands)
+
+
+def _with_specials(x):
+    x = x.round().masked_fill(x.abs() < 0.1, NAN)
+    return x.masked_fill(x >= 2, INFINITY).masked_fill(x <= -1, -INFINITY)
+
+
+VALUES = {  # each from normal noise
+    "noise": lambda x: x,
+    "relu": torch.relu,
+    "ties": torch.round,  # with zeros of both signs
+    "sparse": lambda x: (x > 1.5).double(),
+    "flat": torch.ones_like,
+    "near ties": lambda x: 1 + x.round() * 0.1,  # equal but for rounding, so order of sums shows
+    "tiny": lambda x: x * 1e-21,  # whose squares are subnormal in float32
+    "specials": _with_specials,
+}
+
+
+def assert_same(actual, expected):
+    torch.testing.assert_close(actual.cpu(), expected.cpu(), rtol=0, atol=0, equal_nan=True)
+
+
+def upstream_gradient(out):
+    generator = torch.Generator().manual_seed(1)
+    gradient = torch.randn(out.shape, generator=generator, dtype=torch.float64)
+    if out.dtype == torch.bfloat16:  # the interpreter truncates to it, so keep the sums exact
+        gradient = (2 * gradient).round()
+    return gradient.to(out.dtype).to(out.device)
+
+
+def check_against_reference(device, case):
+    """Values, indices and gradients equal those of the reference on the CPU, to the bit."""
+    results = []
+    for x, backend in (case.input(device), "triton"), (case.input("cpu"), "reference"):
+        out, index = case.values_and_index(x.requires_grad_(), backend)
+        results.append((index, out, *torch.autograd.grad(out, x, upstream_gradient(out))))
+    for actual, expected in zip(*results, strict=True):
+        assert_same(actual, expected)
+    assert torch.equal(results[0][1].signbit().cpu(), results[1][1].signbit())
+
+
+def check_valid_carving(device, case):
+    """A sample that is not finite gets some carving, and leaves the next sample alone."""
+    x = case.input(device)
+    x[1:] = x[1:].nan_to_num(0, 0, 0)
+    out, index = case.values_and_index(x, "triton")
+    positions = index.flatten(2).long()
+    assert 0 <= positions.min() <= positions.max() < x[0, 0].numel()
+    assert (positions.sort().values.diff() > 0).all()
+    assert ((index // x.shape[3]).diff(dim=2) > 0).all()
+    assert_same(out.flatten(2), x.flatten(2).gather(2, positions.expand(-1, x.shape[1], -1)))
+    assert_same(index[1:], case.values_and_index(x[1:].cpu(), "reference")[1])
+
+
+def check_example(device, example):
+    x = torch.tensor(example["input"], dtype=torch.float32, device=device)
+    if example["op"] == "seam":
+        out = seam_pool2d(x, example["output_size"], backend="triton")
+    else:
+        settings = example["kernel_size"], example["stride"], example["window"]
+        out = regularized_pool2d(x, *settings, backend="triton")
+    assert_same(out, torch.tensor(example["output"], dtype=torch.float32))
+
+
+def check_gradients_add_in_float32(device):
+    x = torch.zeros(1, 1, 3, 3, dtype=torch.float16, device=device)
+    x[..., 1, 1] = 1  # which all four windows take
+    out = regularized_pool2d(x.requires_grad_(), 2, 1, window=1, backend="triton")
+    out.backward(out.new_tensor([2048, 1, 1, 0]).view_as(out))  # in float16, 2048 + 1 is 2048
+    assert x.grad[0, 0, 1, 1] == 2050
+
+
+def check_backward_repeats(device, case):
+    x = case.input(device).requires_grad_()
+    out = case.pool(x, "triton")
+    gradient = upstream_gradient(out)
+    first, *others = (torch.autograd.grad(out, x, gradient, retain_graph=True) for _ in range(4))
+    assert all(torch.equal(first[0], other[0]) for other in others)
+
+
+def check_refusal(device, case):
+    with pytest.raises(ValueError, match="at most 1024x1024"):
+        case.pool(case.input(device), "triton")
+
+
+BENCHMARKS = [
+    Case((100, 64, 60, 60), 5, 5),
+    Case((32, 64, 56, 56), 3, 2),
+    Case((100, 64, 60, 60), size=(12, 12)),
+    Case((16, 16, 32, 32), size=(16, 16)),
+]

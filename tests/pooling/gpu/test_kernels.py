@@ -1,0 +1,106 @@
+"""The Triton kernels against the reference: in the interpreter, and again on a GPU if present."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pooling.gpu import cases
+from pooling.gpu.cases import VALUES, Case
+
+from poolbench.pooling.arguments import DTYPES
+
+EXAMPLES = json.loads((Path(__file__).parents[1] / "operator-examples.json").read_text())
+
+
+def storage(values):
+    return {
+        "dtype": st.sampled_from(DTYPES),
+        "channels_last": st.booleans(),
+        "values": st.sampled_from(values),
+        "seed": st.integers(0, 999),
+    }
+
+
+def shapes(heights, widths):
+    return st.tuples(st.integers(1, 2), st.sampled_from([1, 2, 3, 4, 8]), heights, widths)
+
+
+@st.composite
+def regularized_cases(draw):
+    kernel, stride = draw(st.integers(1, 5)), draw(st.integers(1, 6))
+    sides = st.integers(kernel, kernel + 10)
+    window = st.sampled_from([3, 1, 5])
+    settings = st.just(kernel), st.just(stride), window
+    return draw(st.builds(Case, shapes(sides, sides), *settings, **storage(list(VALUES))))
+
+
+@st.composite
+def seam_cases(draw):
+    shape = draw(shapes(st.integers(1, 7), st.integers(1, 7)))
+    size = st.tuples(*(st.integers(max(side - 2, 1), side) for side in shape[2:]))
+    finite = [name for name in VALUES if name != "specials"]
+    return draw(st.builds(Case, st.just(shape), size=size, **storage(finite)))
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example["op"])
+def test_worked_example(run, example):
+    run(cases.check_example, example)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(case=regularized_cases())
+def test_regularized_equals_reference(run, case):
+    run(cases.check_against_reference, case)
+
+
+@settings(max_examples=15, derandomize=True, deadline=None)
+@given(case=seam_cases())
+def test_seam_equals_reference(run, case):
+    run(cases.check_against_reference, case)
+
+
+PATHS = {
+    "images straddle programs": Case((3, 3, 13, 11), 3, 2, channels_last=True),
+    "vectors of channels": Case((2, 8, 20, 18), 2, 2, channels_last=True, values="ties"),
+    "NaN in an odd kernel": Case((1, 4, 9, 9), 3, 2, values="specials", dtype=torch.bfloat16),
+    "NaN in an even kernel": Case((1, 4, 9, 9), 2, 1, values="specials", dtype=torch.float16),
+    "loops that stay loops": Case((1, 2, 15, 14), 8, 2, window=7),
+    "wide ballots": Case((1, 2, 6, 8), 2, 2, window=32767, values="specials"),
+    "stride beyond int32": Case((1, 2, 5, 6), 3, 2**40),
+    "one pixel": Case((1, 1, 1, 1), 1, 1),
+    "one pixel, no seam": Case((1, 1, 1, 1), size=(1, 1)),
+    "several bands and runs": Case((1, 4, 35, 6), size=(35, 4), values="ties", channels_last=True),
+    "all lanes in use": Case((1, 3, 5, 32), size=(5, 29), values="near ties"),
+    "a strip empties": Case((1, 1, 4, 34), size=(4, 30), values="noise", dtype=torch.float64),
+    "strips of three, transposed": Case((1, 2, 70, 4), size=(68, 3), values="sparse"),
+    "order of the channel sum": Case((1, 12, 6, 6), size=(5, 4), values="near ties"),
+    "order of the sum in fours": Case(
+        (1, 12, 6, 6), size=(5, 4), values="near ties", channels_last=True
+    ),
+}
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_path_equals_reference(run, path):
+    run(cases.check_against_reference, PATHS[path])
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 6, 5), (2, 3, 3, 32)], ids=str)
+def test_seam_carves_validly_through_nan_and_infinity(run, shape):
+    size = shape[2] - 1, shape[3] - 2
+    run(cases.check_valid_carving, Case(shape, size=size, values="specials"))
+
+
+def test_overlapping_gradients_add_in_float32(run):
+    run(cases.check_gradients_add_in_float32)
+
+
+def test_backward_repeats(run):
+    run(cases.check_backward_repeats, Case((2, 4, 12, 12), 3, 1))
+
+
+def test_seam_refuses_a_map_beyond_its_limit(run):
+    run(cases.check_refusal, Case((1, 1, 2, 1025), size=(1, 1)))
