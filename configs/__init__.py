@@ -1,0 +1,1 @@
+"""Packaged studies: the name of each YAML file here is a CONFIG."""

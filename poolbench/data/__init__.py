@@ -1,0 +1,3 @@
+"""Data sets: uint8 images with labels, read once and split by seed."""
+
+NAMED_DATA = ("mnist-5k",)

@@ -1,0 +1,1 @@
+"""Timing layers and networks: what to time, the clocks, and the statistics of the samples."""

@@ -1,0 +1,1 @@
+"""One run: its specification, its loop, its evaluation and its folder."""

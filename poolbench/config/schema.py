@@ -1,0 +1,170 @@
+"""Every setting, with its default and one line of documentation. The defaults are `quickstart`."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+Layout = Literal["nchw", "channels_last"]
+Dtype = Literal["float32", "float16", "bfloat16", "float64"]
+Count = Annotated[int, Field(ge=1)]
+Side = Annotated[int, Field(ge=1, le=4096)]
+Width = Annotated[int, Field(ge=1, le=8192)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+MAX_SEEDS = 1000
+MAX_PROFILED_ELEMENTS = 2**30
+NETWORK_DEFAULTS: dict[str, dict[str, Any]] = {
+    "two-conv": {"widths": [16, 32], "dropout": 0.0},
+    "three-block": {"widths": [64, 128, 256], "dropout": 0.25},
+}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+class DataConfig(Section):
+    source: str = setting("mnist-5k", "a data set's name, or a folder of IDX files", min_length=1)
+    size: Side | None = setting(30, "the side that images are resized to; null keeps their size")
+    channels: Literal[1, 3] | None = setting(None, "1 for grey, 3 for RGB; null keeps the data's")
+    test: float = setting(0.2, "the share held out where the data has no test set", gt=0, lt=1)
+    validation: Fraction = setting(0.1, "the share of the rest that picks the epoch; 0 for none")
+    split_seed: Seed = setting(0, "fixes the test set for all seeds")
+    train_limit: Count | None = setting(None, "use at most this many images to train and validate")
+    test_limit: Count | None = setting(None, "use at most this many test images")
+
+
+class ModelConfig(Section):
+    name: Literal["two-conv", "three-block"] = setting("two-conv", "the network")
+    widths: list[Width] = setting([16, 32], "the channels of each convolution or block, as a list")
+    kernel: Side = setting(3, "the kernel of every pool that names none of its own")
+    stride: Side | None = setting(None, "the stride of those pools; null for the kernel")
+    hidden: list[Width] = setting([], "the widths of hidden linear layers, as a list", max_length=8)
+    dropout: Fraction = setting(0.0, "the share dropped before each linear layer")
+    freeze_first: bool = setting(False, "keep the first convolution at its initial weights")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _network_defaults(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return {**NETWORK_DEFAULTS.get(str(values.get("name")), {}), **values}
+
+    @model_validator(mode="after")
+    def _one_width_a_block(self) -> Self:
+        usual = NETWORK_DEFAULTS[self.name]["widths"]
+        if len(self.widths) != len(usual):
+            raise ValueError(
+                f"model.widths: {self.name} takes {len(usual)} widths, such as {usual}"
+            )
+        return self
+
+
+class TrainConfig(Section):
+    epochs: Count = setting(8, "the most passes over the training images", le=100_000)
+    batch_size: Count = setting(50, "the images in one step")
+    optimizer: Literal["sgd", "adam", "adamw"] = setting("adam", "the optimizer")
+    lr: float = setting(3e-3, "the learning rate", gt=0)
+    momentum: Fraction = setting(0.0, "SGD's momentum")
+    betas: list[Fraction] = setting([0.9, 0.999], "Adam's two betas", min_length=2, max_length=2)
+    weight_decay: float = setting(0.0, "the weight decay; decoupled with adamw", ge=0)
+    schedule: Literal["constant", "cosine"] = setting("constant", "how the learning rate moves")
+    monitor: Literal["loss", "accuracy"] = setting("loss", "what validation judges epochs by")
+    patience: Count | None = setting(None, "stop after this many epochs without improvement")
+    precision: Literal["fp32", "tf32", "bf16"] = setting("fp32", "the arithmetic")
+    layout: Layout = setting("nchw", "the memory format of the feature maps")
+    target: float = setting(0.9, "the test accuracy that convergence is timed to", gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _no_setting_is_ignored(self) -> Self:
+        if self.momentum and self.optimizer != "sgd":
+            raise ValueError(
+                "train.momentum: only SGD has it. Set train.optimizer to sgd, or drop it"
+            )
+        return self
+
+
+class ShapeConfig(Section):
+    shape: str = Field(description="the input as NxCxHxW, such as 100x64x60x60")
+    kernel: Side | None = setting(None, "the kernel; null for model.kernel")
+    stride: Side | None = setting(None, "the stride; null for the kernel")
+
+    @field_validator("shape")
+    @classmethod
+    def _four_sizes(cls, shape: str) -> str:
+        if not re.fullmatch(r"[1-9][0-9]{0,9}(x[1-9][0-9]{0,9}){3}", shape):
+            raise ValueError(f"shape: {shape!r} is not NxCxHxW. Write four sizes: 100x64x60x60")
+        return shape
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(map(int, self.shape.split("x")))
+
+
+class ProfileConfig(Section):
+    cases: list[ShapeConfig] = setting([], "the inputs to time the layers on", max_length=100)
+    model: bool = setting(True, "also time the whole network")
+    dtype: Dtype = setting("float32", "the dtype of the timed layers' input")
+    layouts: list[Layout] = setting(["nchw", "channels_last"], "the layouts to time", min_length=1)
+    batch_sizes: list[Count] | None = setting(
+        None, "the batches of the throughput curve; null for 1, 4, 16, ... up to the case's"
+    )
+    reference: bool = setting(True, "also time each pool's PyTorch reference")
+    processes: Count = setting(3, "the fresh processes that repeat the timing", le=100)
+    rounds: Count = setting(4, "the turns that each contender gets in a process", le=1000)
+
+    @model_validator(mode="after")
+    def _inputs_fit_in_memory(self) -> Self:
+        for case in self.cases:
+            batch = max([case.sizes[0], *(self.batch_sizes or [])])
+            if batch * math.prod(case.sizes[1:]) > MAX_PROFILED_ELEMENTS:
+                raise ValueError(
+                    f"shape: {case.shape} at a batch of {batch} has over "
+                    f"{MAX_PROFILED_ELEMENTS:,} elements. Use a smaller one"
+                )
+        return self
+
+
+class Config(Section):
+    data: DataConfig = DataConfig()
+    model: ModelConfig = ModelConfig()
+    train: TrainConfig = TrainConfig()
+    profile: ProfileConfig = ProfileConfig()
+    pools: list[str] = setting(
+        ["max", "avg", "regularized", "seam"],
+        "the pools; the first is the baseline",
+        max_length=100,
+    )
+    seeds: list[Seed] = setting(
+        [0, 1, 2, 3, 4], "a number of seeds, or a list of them", min_length=1, max_length=MAX_SEEDS
+    )
+    contrasts: list[Annotated[list[str], Field(min_length=2, max_length=2)]] = setting(
+        [], "[candidate, baseline] pairs to judge; empty for each pool against the first"
+    )
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _count_from_zero(cls, seeds: Any) -> Any:
+        if type(seeds) is not int:
+            return seeds
+        if not 1 <= seeds <= MAX_SEEDS:
+            raise ValueError(f"seeds: {seeds} is not a number of seeds. Use 1 to {MAX_SEEDS}")
+        return list(range(seeds))
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("seeds: a seed is repeated, and would count twice. List each once")
+        if self.train.patience and not self.data.validation:
+            raise ValueError(
+                "train.patience: early stopping needs validation data. "
+                "Set data.validation above 0, or train.patience to null"
+            )
+        return self

@@ -1,0 +1,98 @@
+"""Images as the network sees them: resized once, then cut into batches with no loader."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..config.schema import DataConfig
+from ..errors import InputError
+from ..pooling.arguments import memory_format
+from .dataset import Dataset
+
+MAX_BYTES = 16 * 2**30
+_ELEMENTS_AT_ONCE = 2**24
+_LUMA = (0.299, 0.587, 0.114)
+
+
+def image_shape(dataset: Dataset, config: DataConfig) -> tuple[int, ...]:
+    channels, height, width = dataset.images.shape[1:]
+    shape = (config.channels or channels, config.size or height, config.size or width)
+    images = min(
+        len(dataset),
+        sum(limit or len(dataset) for limit in (config.train_limit, config.test_limit)),
+    )
+    if images * np.prod(shape) > MAX_BYTES:
+        raise InputError(
+            f"data.size: {images:,} images of {shape[1]}x{shape[2]} take over "
+            f"{MAX_BYTES // 2**30} GiB. Lower it, or set data.train_limit and data.test_limit."
+        )
+    return shape
+
+
+def resize(images: np.ndarray, shape: tuple[int, ...]) -> Tensor:
+    """(N, C, H, W) uint8 images with the channels and size of `shape`."""
+    source = torch.from_numpy(images)
+    if source.shape[1:] == shape:
+        return source
+    resized = torch.empty((len(source), *shape), dtype=torch.uint8)
+    step = max(1, _ELEMENTS_AT_ONCE // max(resized.shape[1:].numel(), source.shape[1:].numel()))
+    for start in range(0, len(source), step):
+        chunk = source[start : start + step].float()
+        if chunk.shape[1] > shape[0]:
+            chunk = (chunk * torch.tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
+        chunk = F.interpolate(chunk, shape[1:], mode="bilinear", antialias=True)
+        resized[start : start + step] = chunk.round_()  # grey spreads over three channels
+    return resized
+
+
+@dataclass(frozen=True)
+class Batches:
+    images: Tensor  # uint8; on the device where that leaves room to train
+    labels: Tensor
+    batch_size: int
+    device: torch.device
+    channels_last: bool
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        rows: np.ndarray,
+        shape: tuple[int, ...],
+        batch_size: int,
+        device: torch.device,
+        layout: str,
+    ) -> "Batches":
+        images, labels = resize(dataset.images[rows], shape), torch.from_numpy(dataset.labels[rows])
+        if device.type == "cuda" and images.nbytes < torch.cuda.mem_get_info(device)[0] // 4:
+            images, labels = images.to(device), labels.to(device)
+        return cls(images, labels, batch_size, device, layout == "channels_last")
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        chunks = self.images.split(self.batch_size), self.labels.split(self.batch_size)
+        for images, labels in zip(*chunks, strict=True):
+            yield self._batch(images, labels)
+
+    def shuffled(self, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
+        order = torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))
+        for rows in _send(order, self.images.device).split(self.batch_size):
+            yield self._batch(self.images.index_select(0, rows), self.labels.index_select(0, rows))
+
+    def _batch(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        layout = memory_format(self.channels_last)
+        x = _send(images, self.device).to(torch.float32, memory_format=layout).div_(255)
+        return x, _send(labels, self.device)
+
+
+def _send(tensor: Tensor, device: torch.device) -> Tensor:
+    """To the device, without waiting for the work that is queued there."""
+    if device.type == "cuda" and tensor.is_cpu:
+        tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=True)

@@ -1,0 +1,141 @@
+"""What gets timed. Cases that share an input form a group, with max pooling as its yardstick."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from ..config.schema import Config, Layout, ModelConfig, ProfileConfig, TrainConfig
+from ..models import pool_input_shape
+from ..plugins import Plugins
+from ..pools import Pool, settle_pools, try_pool
+from ..storage import digest
+
+Pass = Literal["forward", "forward+backward"]
+PASSES: tuple[Pass, ...] = ("forward", "forward+backward")
+
+
+class Case(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    kind: Literal["layer", "reference", "copy", "read", "network"]
+    pool: Pool  # for a copy or a read, the yardstick that it stands beside
+    shape: tuple[int, ...]
+    layout: Layout
+    dtype: str  # for a network, the training precision
+    passes: Pass
+    model: ModelConfig | None = None
+    classes: int | None = None
+    sweep: bool = False  # only a point of the throughput curve
+
+    @property
+    def group(self) -> str:
+        network = []
+        if self.model:
+            settings = self.model.model_dump(exclude={"kernel", "stride"}, exclude_defaults=True)
+            network = [f"{self.model.name}-{digest([settings, self.classes])[:6]}"]
+        size = ["x".join(map(str, self.shape)), f"k{self.pool.kernel}s{self.pool.stride}"]
+        return "/".join([*network, *size, self.layout, self.dtype, self.passes])
+
+    @property
+    def id(self) -> str:
+        """The same for the same work, in any profile."""
+        if self.kind in ("copy", "read"):
+            return f"{self.kind}/{self.group}"
+        options = [f"{key}={value}" for key, value in sorted(self.pool.options.items())]
+        return f"{self.kind}/{','.join([self.pool.name, *options])}/{self.group}"
+
+    @property
+    def yardstick(self) -> "Case":
+        pool = Pool(label="max", name="max", kernel=self.pool.kernel, stride=self.pool.stride)
+        return self.model_copy(update={"pool": pool, "kind": "network" if self.model else "layer"})
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A pool in its network."""
+
+    pool: Pool
+    model: ModelConfig
+    train: TrainConfig
+    image_shape: tuple[int, ...]
+    classes: int
+
+    @property
+    def layer_shape(self) -> tuple[int, ...]:
+        return (self.train.batch_size, *pool_input_shape(self.model, self.image_shape))
+
+    def layer_case(self, layout: Layout, passes: Pass, dtype: str) -> Case:
+        return Case(
+            kind="layer",
+            pool=self.pool,
+            shape=self.layer_shape,
+            layout=layout,
+            dtype=dtype,
+            passes=passes,
+        )
+
+    def network_case(self, layout: Layout, passes: Pass) -> Case:
+        return Case(
+            kind="network",
+            pool=self.pool,
+            shape=(self.train.batch_size, *self.image_shape),
+            layout=layout,
+            dtype=self.train.precision,
+            passes=passes,
+            model=self.model,
+            classes=self.classes,
+        )
+
+
+def listed_inputs(
+    config: Config, plugins: Plugins, device: str
+) -> list[tuple[Pool, tuple[int, ...]]]:
+    """Each pool with each of `profile.cases`, tried once."""
+    inputs = []
+    for case, label in product(config.profile.cases, config.pools):
+        stride = case.stride or (None if case.kernel else config.model.stride)
+        [pool] = settle_pools([label], case.kernel or config.model.kernel, stride, plugins)
+        try_pool(pool, case.sizes[1:], device)
+        inputs.append((pool, case.sizes))
+    return inputs
+
+
+def list_cases(
+    config: ProfileConfig, inputs: list[tuple[Pool, tuple[int, ...]]], subjects: list[Subject]
+) -> list[Case]:
+    inputs = [*inputs, *[(subject.pool, subject.layer_shape) for subject in subjects]]
+    cases = [case for pool, shape in inputs for case in _layer_cases(config, pool, shape)]
+    if config.model:
+        cases += [s.network_case(*how) for s in subjects for how in product(config.layouts, PASSES)]
+
+    unique: dict[str, Case] = {}
+    for case in sorted(cases, key=lambda case: case.sweep):
+        unique.setdefault(case.yardstick.id, case.yardstick)
+        unique.setdefault(case.id, case)
+    return list(unique.values())
+
+
+def _layer_cases(config: ProfileConfig, pool: Pool, shape: tuple[int, ...]) -> Iterator[Case]:
+    batches = config.batch_sizes
+    if batches is None:
+        batches = [4**power for power in range(16) if 4**power < shape[0]]
+    for layout in config.layouts:
+        forward = Case(
+            kind="layer",
+            pool=pool,
+            shape=shape,
+            layout=layout,
+            dtype=config.dtype,
+            passes="forward",
+        )
+        yield forward
+        yield forward.model_copy(update={"passes": "forward+backward"})
+        if config.reference and pool.has_reference:
+            yield forward.model_copy(update={"kind": "reference"})
+        for floor in ("copy", "read"):
+            yield forward.yardstick.model_copy(update={"kind": floor})
+        for batch in batches:
+            yield forward.model_copy(update={"shape": (batch, *shape[1:]), "sweep": True})

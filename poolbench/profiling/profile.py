@@ -1,0 +1,128 @@
+"""A profile: the cases timed in several fresh processes, and the statistics over those."""
+
+import json
+import math
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+
+from ..config.schema import ProfileConfig
+from ..devices import describe_environment
+from ..errors import RunError
+from ..plugins import Plugins
+from ..pooling.arguments import pooled_size
+from ..statistics import mean_interval
+from ..storage import Document, Format
+from .cases import Case
+from .worker import Request
+
+PROFILE_FORMAT = Format("poolbench profile", 1)
+
+
+def measure(
+    cases: list[Case],
+    config: ProfileConfig,
+    device: str,
+    plugins: Plugins,
+    on_timed: Callable[[int], None] = lambda _: None,
+) -> Document:
+    """`on_timed` hears of every so many cases, `config.processes` times over."""
+    request = Request(
+        cases=cases,
+        device=device,
+        threads=torch.get_num_threads(),
+        rounds=config.rounds,
+        plugins=plugins.paths,
+    )
+    processes: list[Document] = []
+    for _ in range(config.processes):
+        processes.append({})
+        for timings in _run_worker(request):
+            processes[-1] |= timings
+            on_timed(len(timings))
+    return {
+        "environment": describe_environment(device),
+        "device": device.partition(":")[0],
+        "plugins": plugins.source,
+        "processes": config.processes,
+        "rounds": config.rounds,
+        "cases": [describe_case(case, processes) for case in cases],
+    }
+
+
+def _run_worker(request: Request) -> Iterator[Document]:
+    # -P keeps the working directory's modules from shadowing ours.
+    command = [sys.executable, "-P", "-m", "poolbench.profiling.worker"]
+    with tempfile.TemporaryFile() as question, tempfile.TemporaryFile() as log:
+        question.write(request.model_dump_json().encode())
+        question.seek(0)
+        with subprocess.Popen(
+            command, stdin=question, stdout=subprocess.PIPE, stderr=log
+        ) as worker:
+            try:
+                yield from map(json.loads, worker.stdout or ())
+            except BaseException:
+                worker.kill()
+                raise
+        if worker.returncode:
+            log.seek(0)
+            cause = log.read().decode(errors="replace").strip()[-4000:]
+            raise RunError(f"Timing failed (status {worker.returncode}).\n{cause}")
+
+
+def describe_case(case: Case, processes: list[Document]) -> Document:
+    """Times are in seconds, and samples in nanoseconds. The process is the statistical unit."""
+
+    def log_medians(of: Case) -> np.ndarray:
+        return np.log([np.median(process[of.id]["nanoseconds"]) / 1e9 for process in processes])
+
+    samples = [process[case.id]["nanoseconds"] for process in processes]
+    median, low, high = _geometric_interval(log_medians(case))
+    assert median is not None
+    ratio = _geometric_interval(log_medians(case) - log_medians(case.yardstick))
+    moved = _bytes_moved(case)
+    return {
+        "id": case.id,
+        "group": case.group,
+        "kind": case.kind,
+        "pool": None if case.kind in ("copy", "read") else case.pool.label,
+        "network": case.model.name if case.model else None,
+        "shape": list(case.shape),
+        "kernel": case.pool.kernel,
+        "stride": case.pool.stride,
+        "layout": case.layout,
+        "dtype": case.dtype,
+        "pass": case.passes,
+        "sweep": case.sweep,
+        "median": median,
+        "low": low,
+        "high": high,
+        "p95": float(np.percentile(np.concatenate(samples), 95)) / 1e9,
+        "ratio_to_max": dict(zip(("mean", "low", "high"), ratio, strict=True)),
+        "images_per_second": case.shape[0] / median,
+        "gigabytes_per_second": moved and moved / median / 1e9,
+        "peak_gpu_bytes": processes[0][case.id]["peak_gpu_bytes"],
+        "samples": samples,
+    }
+
+
+def _geometric_interval(logs: np.ndarray) -> list[float | None]:
+    return [None if value is None else math.exp(value) for value in mean_interval(logs)]
+
+
+def _bytes_moved(case: Case) -> int | None:
+    """The least traffic that the work needs: each input and output element once a pass."""
+    if case.model:
+        return None
+    batch, channels, height, width = case.shape
+    pixels, outputs = (
+        height * width,
+        math.prod(pooled_size(height, width, case.pool.kernel, case.pool.stride)),
+    )
+    elements = {"copy": 2 * pixels, "read": pixels}.get(case.kind, pixels + outputs)
+    passes = 1 if case.passes == "forward" else 2
+    return int(passes * batch * channels * elements * getattr(torch, case.dtype).itemsize)

@@ -1,0 +1,176 @@
+"""The training loop. An epoch depends only on the state before it, so a resumed run is exact."""
+
+import copy
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..config.schema import TrainConfig
+from ..data.tensors import Batches
+from ..devices import autocast
+from ..models import Network
+from ..profiling.timers import Stopwatch
+from ..seeding import stream_seed
+from ..storage import Document
+from .folder import Epoch
+from .scoring import answer, finite, loss_and_accuracy
+
+
+def make_optimizer(network: Network, config: TrainConfig) -> torch.optim.Optimizer:
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    if config.optimizer == "sgd":
+        return torch.optim.SGD(
+            parameters, config.lr, config.momentum, weight_decay=config.weight_decay
+        )
+    adam = torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam
+    betas = (config.betas[0], config.betas[1])
+    return adam(parameters, config.lr, betas, weight_decay=config.weight_decay)
+
+
+def learning_rate(config: TrainConfig, epoch: int) -> float:
+    if config.schedule == "cosine":
+        return config.lr * (1 + math.cos(math.pi * (epoch - 1) / config.epochs)) / 2
+    return config.lr
+
+
+def train_epoch(
+    network: Network,
+    optimizer: torch.optim.Optimizer,
+    batches: Batches,
+    config: TrainConfig,
+    seed: int,
+    epoch: int,
+) -> Tensor:
+    """One pass. Returns the mean loss and the accuracy on the device, having waited for nothing."""
+    network.train()
+    network.start_epoch(seed, epoch, batches.device)
+    for group in optimizer.param_groups:
+        group["lr"] = learning_rate(config, epoch)
+
+    all_scores, all_labels = [], []
+    for x, labels in batches.shuffled(stream_seed(seed, "order", epoch)):
+        with autocast(batches.device, config.precision):
+            scores = network(x)  # (batch, classes)
+            loss = F.cross_entropy(scores, labels)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        all_scores.append(scores.detach())
+        all_labels.append(labels)
+
+    scores, labels = torch.cat(all_scores).float(), torch.cat(all_labels)
+    right = (scores.argmax(1) == labels) & scores.isfinite().all(1)
+    return torch.stack([F.cross_entropy(scores, labels), right.float().mean()])
+
+
+@dataclass
+class Training:
+    network: Network
+    config: TrainConfig
+    seed: int
+    train: Batches
+    validation: Batches
+    test: Batches
+    epochs: list[Epoch] = field(default_factory=list)
+    predictions: list[Tensor] = field(default_factory=list)  # on the test set, an epoch each
+    kept_epoch: int = 0
+    kept_weights: dict[str, Tensor] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.optimizer = make_optimizer(self.network, self.config)
+        self.validation_labels = self.validation.labels.cpu().numpy()
+        self.test_labels = self.test.labels.cpu().numpy()
+
+    @property
+    def diverged(self) -> bool:
+        if not self.epochs:
+            return False
+        last = self.epochs[-1]
+        # The epoch's last step shows only in validation. Test data has no say in stopping.
+        return last.train_loss is None or (
+            len(self.validation) > 0 and last.validation_loss is None
+        )
+
+    @property
+    def over(self) -> bool:
+        done = len(self.epochs)
+        stalled = (
+            self.config.patience is not None and done - self.kept_epoch >= self.config.patience
+        )
+        return done >= self.config.epochs or stalled or self.diverged
+
+    def warm_up(self) -> None:
+        """Compile and allocate on a copy, so that the first epoch's time is like any other's."""
+        x, labels = next(iter(self.train))
+        with autocast(self.train.device, self.config.precision):
+            loss = F.cross_entropy(copy.deepcopy(self.network)(x), labels)
+        loss.backward()
+
+    def run_epoch(self) -> Epoch:
+        number, config = len(self.epochs) + 1, self.config
+        with Stopwatch(self.train.device) as stopwatch:
+            trained = train_epoch(
+                self.network, self.optimizer, self.train, config, self.seed, number
+            )
+        answers = [
+            answer(self.network, part, config.precision, self.seed)
+            for part in (self.validation, self.test)
+        ]
+        results = torch.cat([trained[:, None], *answers], dim=1).cpu().numpy()  # the one wait
+        trained_on, validated, tested = np.split(results, [1, 1 + len(self.validation)], axis=1)
+
+        validation = (
+            loss_and_accuracy(validated, self.validation_labels) if validated.size else (None, None)
+        )
+        test = loss_and_accuracy(tested, self.test_labels)
+        epoch = Epoch(
+            epoch=number,
+            lr=learning_rate(config, number),
+            seconds=stopwatch.seconds(),
+            train_loss=finite(trained_on[0, 0]),
+            train_accuracy=float(trained_on[1, 0]),
+            validation_loss=validation[0],
+            validation_accuracy=validation[1],
+            test_loss=test[0],
+            test_accuracy=test[1],
+        )
+        self.epochs.append(epoch)
+        self.predictions.append(torch.from_numpy(tested[0]).int())
+        if self._improves(epoch):
+            self.kept_epoch = number
+            self.kept_weights = copy.deepcopy(self.network.state_dict())
+        return epoch
+
+    def _improves(self, epoch: Epoch) -> bool:
+        if not self.kept_epoch or not len(self.validation):
+            return True
+        return not self.diverged and self._merit(epoch) > self._merit(
+            self.epochs[self.kept_epoch - 1]
+        )
+
+    def _merit(self, epoch: Epoch) -> float:
+        assert epoch.validation_loss is not None and epoch.validation_accuracy is not None
+        return (
+            -epoch.validation_loss if self.config.monitor == "loss" else epoch.validation_accuracy
+        )
+
+    def state(self) -> Document:
+        return {
+            "network": self.network.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "epochs": [epoch.model_dump() for epoch in self.epochs],
+            "predictions": torch.stack(self.predictions),
+            "kept_epoch": self.kept_epoch,
+            "kept_weights": self.kept_weights,
+        }
+
+    def restore(self, state: Document) -> None:
+        self.network.load_state_dict(state["network"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.epochs = [Epoch(**epoch) for epoch in state["epochs"]]
+        self.predictions = list(state["predictions"])
+        self.kept_epoch, self.kept_weights = state["kept_epoch"], state["kept_weights"]

@@ -1,0 +1,142 @@
+"""One run, from its specification to its finished folder."""
+
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ..data.dataset import Dataset
+from ..data.sources import load_dataset
+from ..data.splits import Splits, split
+from ..data.tensors import Batches, image_shape
+from ..devices import autocast, describe_environment, prepare
+from ..errors import InputError, RunError
+from ..models import Network, build_network
+from ..plugins import Plugins, load_plugins
+from ..pooling.arguments import memory_format
+from ..pools import check_against_reference, check_available
+from .feature_maps import sample_feature_maps
+from .folder import DataRecord, Epoch, Record, RunFolder
+from .loop import Training
+from .scoring import confusion
+from .spec import RunSpec, describe_changes
+
+OnEpoch = Callable[[RunSpec, Epoch], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs, picklable."""
+
+    spec: RunSpec
+    path: Path
+    plugins: Plugins
+
+
+def execute(job: Job, on_epoch: OnEpoch | None = None) -> Record:
+    """Train, resume or reuse. The run ends done, diverged or failed."""
+    spec, folder = job.spec, RunFolder(job.path)
+    check_available(spec.pool, load_plugins(job.plugins.paths))
+    dataset = load_dataset(spec.data.source)
+    if dataset.hash != spec.data_hash:
+        raise RunError(f"{spec.data.source} changed while the study ran. Repeat the command.")
+    splits = split(dataset, spec.data, spec.seed)
+
+    with folder.locked():
+        if folder.exists():  # perhaps from another command, while this one waited for the lock
+            stored = folder.read()
+            check_same_run(folder, stored, spec)
+            if stored.finished:
+                return stored
+        data = describe_data(dataset, splits, spec)
+        record = Record(
+            status="running", spec=spec, data=data, environment=describe_environment(spec.device)
+        )
+        folder.start(record)
+        try:
+            _train(record, folder, dataset, splits, on_epoch)
+        except Exception:
+            folder.write(
+                record.model_copy(update={"status": "failed", "error": traceback.format_exc()})
+            )
+        return folder.read()
+
+
+def check_same_run(folder: RunFolder, stored: Record, spec: RunSpec) -> None:
+    if stored.spec.key != spec.key:
+        raise InputError(
+            f"--out: {folder.path} holds a different run ({describe_changes(stored.spec, spec)}). "
+            "Choose another folder."
+        )
+
+
+def describe_data(dataset: Dataset, splits: Splits, spec: RunSpec) -> DataRecord:
+    return DataRecord(
+        name=dataset.name,
+        credit=dataset.credit,
+        classes=dataset.classes,
+        image_shape=image_shape(dataset, spec.data),
+        train=len(splits.train),
+        validation=len(splits.validation),
+        test=len(splits.test),
+        test_hash=dataset.hash_of(splits.test),
+    )
+
+
+def network_of(record: Record, device: torch.device) -> Network:
+    """The run's network with its initial weights."""
+    spec, data = record.spec, record.data
+    network = build_network(spec.model, spec.pool, data.image_shape, len(data.classes), spec.seed)
+    layout = memory_format(spec.train.layout == "channels_last")
+    return network.to(device, memory_format=layout)  # type: ignore[call-overload]
+
+
+def _train(
+    record: Record, folder: RunFolder, dataset: Dataset, splits: Splits, on_epoch: OnEpoch | None
+) -> None:
+    spec, config = record.spec, record.spec.train
+    device = prepare(spec.device, config.precision)
+    train, validation, test = (
+        Batches.of(dataset, rows, record.data.image_shape, config.batch_size, device, config.layout)
+        for rows in (splits.train, splits.validation, splits.test)
+    )
+    network = network_of(record, device)
+    if device.type == "cuda":
+        with torch.no_grad(), autocast(device, config.precision):
+            maps = network.stem(next(iter(train))[0])
+        check_against_reference(spec.pool, maps)
+
+    training = Training(network, config, spec.seed, train, validation, test)
+    if checkpoint := folder.load_checkpoint():
+        training.restore(checkpoint)
+    training.warm_up()
+    while not training.over:
+        epoch = training.run_epoch()
+        folder.save_checkpoint(training.state())
+        if on_epoch:
+            on_epoch(spec, epoch)
+
+    # Without validation data, a last step that breaks the weights is seen only here.
+    broken = training.diverged or training.epochs[training.kept_epoch - 1].test_loss is None
+    network.load_state_dict(training.kept_weights)
+    labels, predictions = dataset.labels[splits.test], torch.stack(training.predictions).numpy()
+    arrays = {
+        "ids": dataset.ids[splits.test],
+        "labels": labels,
+        "predictions": predictions,  # (epochs, images)
+        "confusions": np.stack(
+            [confusion(labels, row, len(dataset.classes)) for row in predictions]
+        ),
+        **sample_feature_maps(network_of(record, device), network, test),
+    }
+    outcome = {
+        "status": "diverged" if broken else "done",
+        "parameters": sum(parameter.numel() for parameter in network.parameters()),
+        "kept_epoch": training.kept_epoch,
+        "epochs": training.epochs,
+    }
+    weights = {name: value.cpu() for name, value in training.kept_weights.items()}
+    folder.finish(record.model_copy(update=outcome), weights, arrays)

@@ -1,0 +1,73 @@
+"""Everything that decides a run's numbers."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from .. import __version__
+from ..config.schema import Config, DataConfig, ModelConfig, TrainConfig
+from ..pools import Pool
+from ..storage import Document, digest, slug
+
+# The data is known by its hash, the pool has its own size, and the target only reads the curves.
+_DECIDES_NOTHING = {"data.source", "model.kernel", "model.stride", "train.target", "pool.label"}
+
+
+class RunSpec(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    data: DataConfig
+    model: ModelConfig
+    train: TrainConfig
+    pool: Pool
+    seed: int
+    device: str
+    data_hash: str
+    poolbench: str = __version__
+
+    @property
+    def settings(self) -> Document:
+        """By dotted key. Two runs with equal settings are the same run."""
+        flat = _flatten(self.model_dump()) | {"device": self.device.partition(":")[0]}
+        return {key: value for key, value in flat.items() if key not in _DECIDES_NOTHING}
+
+    @property
+    def key(self) -> str:
+        return digest(self.settings)
+
+    @property
+    def title(self) -> str:
+        return f"{self.pool.label}, seed {self.seed}"
+
+    @property
+    def folder_name(self) -> str:
+        return f"{slug(self.pool.name)}-seed{self.seed}-{self.key}"
+
+    def as_config(self) -> Document:
+        """A config that trains this run again."""
+        pool = {"name": self.pool.name, "kernel": self.pool.kernel, "stride": self.pool.stride}
+        sections = Config(data=self.data, model=self.model, train=self.train, seeds=[self.seed])
+        config = sections.model_dump(exclude={"profile", "contrasts"})
+        return config | {"pools": [pool | self.pool.options]}
+
+
+def differences(old: Document, new: Document) -> dict[str, list[Any]]:
+    keys = dict.fromkeys([*old, *new])
+    return {key: [old.get(key), new.get(key)] for key in keys if old.get(key) != new.get(key)}
+
+
+def describe_changes(old: RunSpec, new: RunSpec) -> str:
+    wordings = {"data_hash": "the data changed", "pool.source": "the plugin's source changed"}
+    return "; ".join(
+        wordings.get(key, f"{key} was {before}, is {after}")
+        for key, (before, after) in differences(old.settings, new.settings).items()
+    )
+
+
+def _flatten(values: Document, prefix: str = "") -> Document:
+    flat: Document = {}
+    for key, value in values.items():
+        flat |= (
+            _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
