@@ -1,0 +1,1 @@
+"""Markdown reports and their figures, made from stored results only."""

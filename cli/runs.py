@@ -1,0 +1,101 @@
+"""What `train` and `compare` share: telling the plan, and training with progress shown."""
+
+from collections import Counter
+
+from poolbench.profiling.cases import Case
+from poolbench.report import formats
+from poolbench.report.run import write_run_report
+from poolbench.study.execution import InlineExecutor, run_jobs
+from poolbench.study.plan import Step, Study
+from poolbench.training.folder import Epoch, Run
+from poolbench.training.spec import RunSpec
+
+from .options import command_line
+from .output import progress, say
+
+
+def describe_device(device: str) -> str:
+    from poolbench.devices import describe_environment
+
+    environment = describe_environment(device)
+    return f"{device}, {environment['gpu'] or formats.count(environment['threads'], 'thread')}"
+
+
+def describe_network(study: Study) -> dict[str, str]:
+    model, splits = study.config.model, study.splits
+    pools = [f"{pool.label} (kernel {pool.kernel}, stride {pool.stride})" for pool in study.pools]
+    return {
+        "network": f"{model.name}, widths {model.widths}, input {formats.size(study.image_shape)}",
+        "data": f"{study.dataset.name}: {len(splits.train):,} training, "
+        f"{len(splits.validation):,} validation and {len(splits.test):,} test images",
+        "pools": ", ".join(pools),
+    }
+
+
+def describe_training(study: Study, steps: list[Step]) -> dict[str, str]:
+    train, actions = study.config.train, Counter(step.action for step in steps)
+    plan = describe_network(study) | {
+        "training": f"{formats.count(train.epochs, 'epoch')}, {train.optimizer} at {train.lr:g}, "
+        f"batch {train.batch_size}, {train.precision}",
+        "device": describe_device(study.device),
+        "runs": ", ".join(
+            f"{actions[action]} to {action}" for action in ("train", "resume", "reuse")
+        ),
+    }
+    if reasons := Counter(step.reason for step in steps if step.reason):
+        plan["again"] = "; ".join(
+            f"{formats.count(n, 'run')} because {why}" for why, n in reasons.items()
+        )
+    return plan
+
+
+def describe_timing(cases: list[Case], processes: int) -> str:
+    return f"{formats.count(len(cases), 'case')} in {formats.count(processes, 'fresh process')}"
+
+
+def carry_out(steps: list[Step]) -> list[Run]:
+    """The steps' runs, in their order, each with its report."""
+    to_do = [step for step in steps if step.action != "reuse"]
+    left = {step.job.spec.key: step.job.spec.train.epochs - step.epochs_done for step in to_do}
+    if to_do:
+        with progress("Training", sum(left.values())) as advance, InlineExecutor() as executor:
+
+            def on_epoch(spec: RunSpec, _: Epoch) -> None:
+                left[spec.key] -= 1
+                advance(1)
+
+            for number, run in enumerate(
+                run_jobs([step.job for step in to_do], executor, on_epoch), 1
+            ):
+                advance(left[run.spec.key])  # the epochs that it did not need
+                _write_report(run)
+                say(f"[{number}/{len(to_do)}] {run.spec.title}: {_outcome(run)}")
+    runs = [Run.open(step.job.path) for step in steps]
+    for run in runs:
+        if not (run.folder.path / "report.md").exists():
+            _write_report(run)
+    return runs
+
+
+def _write_report(run: Run) -> None:
+    with run.folder.locked():
+        write_run_report(run, command_line(), with_figures=False)
+
+
+def _outcome(run: Run) -> str:
+    if not run.record.finished:
+        return "failed"
+    diverged = ", then diverged" if run.record.status == "diverged" else ""
+    return f"{formats.percent(run.kept.test_accuracy)} at epoch {run.kept.epoch}{diverged}"
+
+
+def describe_failures(runs: list[Run]) -> str | None:
+    failed = [run for run in runs if not run.record.finished]
+    if not failed:
+        return None
+    first = failed[0]
+    cause = (first.record.error or "").strip().rpartition("\n")[2]
+    return (
+        f"{formats.count(len(failed), 'run')} failed. {first.spec.title}: {cause}\n"
+        f"The traceback is in {first.folder.path / 'report.md'}."
+    )

@@ -1,0 +1,129 @@
+"""The reports of one run: of `train`, in its folder, and of `evaluate`."""
+
+from pathlib import Path
+
+from ..storage import Document
+from ..study.convergence import CURVES, curve
+from ..training.evaluation import EVALUATION_FORMAT, stored_score
+from ..training.folder import Run
+from . import figures, formats
+from .comparison import settings_table
+from .markdown import Table, claim, write_report
+
+
+def headline(score: Document, data: str) -> str:
+    accuracy = formats.percent_interval({"mean": score["accuracy"], **score["interval"]})
+    tested = f"{formats.count(score['samples'], 'test image')} of {data}"
+    sentence = f"With {score['pool']} and seed {score['seed']}, accuracy is {accuracy} on {tested}."
+    if score["status"] == "diverged":
+        sentence += f" The run diverged; these are the weights of epoch {score['kept_epoch']}."
+    if score["unanswered"]:
+        sentence += f" Scores that are not finite count as wrong: {score['unanswered']:,} of them."
+    if score.get("seen_in_training"):
+        sentence += (
+            f" Another {score['seen_in_training']:,} are left out, since the run learnt from them."
+        )
+    if score.get("seen_in_training", 0) is None:
+        sentence += " The run's own data is gone, so an overlap with it could not be ruled out."
+    return sentence
+
+
+def score_table(score: Document) -> Table:
+    accuracy = formats.percent_interval({"mean": score["accuracy"], **score["interval"]})
+    row = [
+        score["pool"],
+        accuracy,
+        formats.number(score["loss"]),
+        f"{score['samples']:,}",
+        str(score["kept_epoch"]),
+    ]
+    return Table(["Pool", "Accuracy (95% interval)", "Loss", "Images", "Epoch kept"], [row])
+
+
+def write_run_report(run: Run, command: str, with_figures: bool) -> None:
+    """A comparison has its own figures, so its runs go without."""
+    record, path, name = run.record, run.folder.path, run.spec.pool.label
+    if not record.finished:
+        write_report(path / "report.md", "failed_run", record=record, command=command)
+        return
+    score = stored_score(run)
+    write_report(
+        path / "report.md",
+        "run",
+        record=record,
+        command=command,
+        headline=headline(score, record.data.name),
+        score=score_table(score),
+        epochs=_epoch_table(run),
+        classes=_class_table(score),
+        settings=settings_table(run.spec.settings),
+        with_figures=with_figures,
+    )
+    if with_figures:
+        looks, arrays = figures.assign_looks([name]), run.arrays
+        curves = {measure: curve([run], measure, len(record.epochs)) for measure in CURVES}
+        figures.convergence(
+            path / "figures/run-curves.png", {name: curves}, looks, run.spec.train.target
+        )
+        figures.feature_maps(
+            path / "figures/run-feature-maps.png", {name: arrays}, "trained", looks
+        )
+
+
+def _evaluation_figure(report: Path) -> Path:
+    return report.parent / "figures" / f"{report.stem}.png"
+
+
+def claim_evaluation(report: Path) -> None:
+    claim(report, report.with_suffix(".json"), EVALUATION_FORMAT, [_evaluation_figure(report)])
+
+
+def write_evaluation(report: Path, score: Document) -> None:
+    EVALUATION_FORMAT.write(report.with_suffix(".json"), score)
+    classes, name = score["classes"], score["pool"]
+    counts = [[true, *map(str, row)] for true, row in zip(classes, score["confusion"], strict=True)]
+    write_report(
+        report,
+        "evaluation",
+        score=score,
+        headline=headline(score, score["data"]),
+        table=score_table(score),
+        classes=_class_table(score),
+        confusion=Table(["True", *classes], counts),
+        figure=report.stem,
+    )
+    figures.confusions(
+        _evaluation_figure(report),
+        {name: score["confusion"]},
+        classes,
+        figures.assign_looks([name]),
+    )
+
+
+def _class_table(score: Document) -> Table:
+    rows = [
+        [
+            row["name"],
+            f"{row['samples']:,}",
+            *(formats.percent(row[key]) for key in ("precision", "recall", "f1")),
+        ]
+        for row in score["per_class"]
+    ]
+    return Table(["Class", "Images", "Precision", "Recall", "F1"], rows)
+
+
+def _epoch_table(run: Run) -> Table:
+    parts = ["train", "validation", "test"] if run.record.data.validation else ["train", "test"]
+    rows = []
+    for epoch in run.record.epochs:
+        row = [f"{epoch.epoch}{' (kept)' if epoch is run.kept else ''}"]
+        for part in parts:
+            row += [
+                formats.number(getattr(epoch, f"{part}_loss")),
+                formats.percent(getattr(epoch, f"{part}_accuracy")),
+            ]
+        rows.append([*row, formats.duration(epoch.seconds)])
+    header = [
+        f"{part.capitalize()} {measure}" for part in parts for measure in ("loss", "accuracy")
+    ]
+    return Table(["Epoch", *header, "Training time"], rows)

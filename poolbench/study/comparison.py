@@ -1,0 +1,119 @@
+"""A comparison from end to end: checked and planned first, concluded once its runs exist."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..config.schema import Config
+from ..devices import describe_environment
+from ..errors import InputError, RunError
+from ..plugins import Plugins
+from ..pools import Pool, check_available
+from ..profiling.cases import Case, Subject, list_cases, listed_inputs
+from ..profiling.profile import PROFILE_FORMAT, measure
+from ..storage import Document, digest
+from ..training.folder import Run
+from .arms import Arm, choose_contrasts, open_arms
+from .plan import Step, Study, plan_in
+from .summary import SUMMARY_FORMAT, summarise
+
+
+@dataclass(frozen=True)
+class Comparison:
+    config: Config
+    device: str
+    plugins: Plugins
+    out: Path
+    pairs: list[tuple[str, str]]
+    subjects: list[Subject]
+    inputs: list[tuple[Pool, tuple[int, ...]]] = field(default_factory=list)  # profile.cases
+    untimed: dict[str, str] = field(default_factory=dict)  # by name, why not
+    study: Study | None = None
+    steps: list[Step] = field(default_factory=list)
+    stored: list[Arm] = field(default_factory=list)
+
+    @classmethod
+    def of_config(
+        cls, config: Config, versus: str | None, device: str, plugins: Plugins, out: Path
+    ) -> "Comparison":
+        study = Study.of(config, device, plugins)
+        pairs = choose_contrasts(config.pools, config.contrasts, versus)
+        inputs, steps = listed_inputs(config, plugins, device), plan_in(study, out / "runs")
+        return cls(
+            config, device, plugins, out, pairs, study.subjects, inputs, study=study, steps=steps
+        )
+
+    @classmethod
+    def of_runs(
+        cls,
+        folders: list[Path],
+        config: Config,
+        versus: str | None,
+        device: str,
+        plugins: Plugins,
+        out: Path,
+    ) -> "Comparison":
+        arms = open_arms(folders)
+        pairs = choose_contrasts([arm.name for arm in arms], config.contrasts, versus)
+        if "target" not in config.train.model_fields_set:
+            config = config.model_copy(update={"train": arms[0].runs[0].spec.train})
+        untimed = {}
+        for arm in arms:
+            try:
+                check_available(arm.subject.pool, plugins)
+            except InputError as error:  # judging needs no code, so only the timing goes
+                untimed[arm.name] = str(error)
+        subjects = [arm.subject for arm in arms]
+        return cls(config, device, plugins, out, pairs, subjects, untimed=untimed, stored=arms)
+
+    @property
+    def cases(self) -> list[Case]:
+        inputs = [(pool, shape) for pool, shape in self.inputs if pool.label not in self.untimed]
+        subjects = [subject for subject in self.subjects if subject.pool.label not in self.untimed]
+        return list_cases(self.config.profile, inputs, subjects)
+
+    @property
+    def profile_path(self) -> Path:
+        """Named by all that decides the timing, so that a repeat need not time again."""
+        how = self.config.profile.model_dump(include={"processes", "rounds"})
+        key = digest(
+            [[case.model_dump() for case in self.cases], how, describe_environment(self.device)]
+        )
+        return self.out / "profiles" / f"{key}.json"
+
+    def conclude(
+        self, runs: list[Run], on_timed: Callable[[int], None]
+    ) -> tuple[Document, list[Arm], str | None]:
+        """From the runs of `steps`: the summary, the arms judged, and any failure to time them."""
+        arms = self.stored or [
+            Arm(
+                name,
+                [
+                    run
+                    for step, run in zip(self.steps, runs, strict=True)
+                    if step.job.spec.pool.label == name
+                ],
+            )
+            for name in self.config.pools
+        ]
+        broken = {arm.name: "none of its runs finished." for arm in arms if not arm.finished}
+        timed = replace(self, untimed=self.untimed | broken)
+        untimed, profile, failure = timed.untimed, None, None
+        try:
+            profile = timed._profile(on_timed)
+        except RunError as error:  # the training's findings stand without it
+            untimed, failure = {arm.name: "the timing failed." for arm in arms}, str(error)
+        summary = summarise(
+            arms, self.pairs, self.config.train.target, profile, self.config.profile, untimed
+        )
+        return SUMMARY_FORMAT.stamp(summary), arms, failure
+
+    def _profile(self, on_timed: Callable[[int], None]) -> Document | None:
+        cases, path = self.cases, self.profile_path
+        if not cases:
+            return None
+        if not path.exists():
+            PROFILE_FORMAT.write(
+                path, measure(cases, self.config.profile, self.device, self.plugins, on_timed)
+            )
+        return PROFILE_FORMAT.read(path)

@@ -1,0 +1,118 @@
+"""From a config to the runs that it needs. Everything is checked here, and nothing is written."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ..config.schema import Config
+from ..data.dataset import Dataset
+from ..data.sources import load_dataset
+from ..data.splits import Splits, split
+from ..data.tensors import image_shape
+from ..errors import InputError
+from ..models import check_fits, pool_input_shape
+from ..plugins import Plugins
+from ..pools import Pool, settle_pools, try_pool
+from ..profiling.cases import Subject
+from ..training.folder import ARRAYS, FILES, RECORD, WEIGHTS, RunFolder
+from ..training.run import Job, check_same_run
+from ..training.spec import RunSpec, describe_changes
+
+
+@dataclass(frozen=True)
+class Study:
+    config: Config
+    device: str
+    plugins: Plugins
+    dataset: Dataset
+    splits: Splits  # of the first seed; the others' have the same sizes
+    image_shape: tuple[int, ...]
+    pools: list[Pool]
+
+    @classmethod
+    def of(cls, config: Config, device: str, plugins: Plugins) -> "Study":
+        pools = settle_pools(config.pools, config.model.kernel, config.model.stride, plugins)
+        dataset = load_dataset(config.data.source)
+        shape = image_shape(dataset, config.data)
+        for pool in pools:
+            try_pool(pool, pool_input_shape(config.model, shape), device)
+            check_fits(config.model, pool, shape)
+        splits = split(dataset, config.data, config.seeds[0])
+        return cls(config, device, plugins, dataset, splits, shape, pools)
+
+    @property
+    def specs(self) -> list[RunSpec]:
+        """Seed by seed, so that a machine's slow spell falls on all pools alike."""
+        config = self.config
+        return [
+            RunSpec(
+                data=config.data,
+                model=config.model,
+                train=config.train,
+                pool=pool,
+                seed=seed,
+                device=self.device,
+                data_hash=self.dataset.hash,
+            )
+            for seed in config.seeds
+            for pool in self.pools
+        ]
+
+    @property
+    def subjects(self) -> list[Subject]:
+        model, train, classes = self.config.model, self.config.train, len(self.dataset.classes)
+        return [Subject(pool, model, train, self.image_shape, classes) for pool in self.pools]
+
+
+@dataclass(frozen=True)
+class Step:
+    job: Job
+    action: Literal["train", "resume", "reuse"]
+    reason: str | None = None  # why a pool and seed that were trained before are trained again
+    epochs_done: int = 0
+
+
+def plan_in(study: Study, runs: Path) -> list[Step]:
+    """Each run gets a folder of its own under `runs`, beside any older ones."""
+    earlier = _latest_specs(runs)
+    steps = []
+    for spec in study.specs:
+        step = plan_step(Job(spec, runs / spec.folder_name, study.plugins))
+        old = earlier.get((spec.pool.label, spec.seed))
+        if old and step.action == "train" and not step.reason:
+            step = Step(step.job, "train", describe_changes(old, spec) or None)
+        steps.append(step)
+    return steps
+
+
+def plan_step(job: Job) -> Step:
+    folder = RunFolder(job.path)
+    if not folder.exists():
+        if taken := [name for name in FILES if (job.path / name).exists()]:
+            raise InputError(
+                f"--out: {job.path} is not a run folder, and a run would overwrite its {taken[0]}. "
+                "Choose another folder."
+            )
+        return Step(job, "train")
+
+    record = folder.read()
+    check_same_run(folder, record, job.spec)
+    if record.finished:
+        for name in (WEIGHTS, ARRAYS):
+            folder.verified(name, record)
+        return Step(job, "reuse")
+    reason = "it failed before" if record.status == "failed" else None
+    if checkpoint := folder.load_checkpoint():
+        return Step(job, "resume", reason, len(checkpoint["epochs"]))
+    return Step(job, "train", reason)
+
+
+def _latest_specs(runs: Path) -> dict[tuple[str, int], RunSpec]:
+    latest = {}
+    for path in sorted(runs.glob(f"*/{RECORD}"), key=lambda path: path.stat().st_mtime):
+        try:
+            spec = RunFolder(path.parent).read().spec
+        except InputError:  # refused only if this study needs it
+            continue
+        latest[spec.pool.label, spec.seed] = spec
+    return latest
