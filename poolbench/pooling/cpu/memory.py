@@ -19,6 +19,8 @@ from .vectors import (
     llvm_name,
 )
 
+QUAD = 4
+_FOUR_OFFSETS = types.UniTuple(types.int64, LANES // QUAD)
 _UNALIGNED = cgutils.int32_t(1)
 
 
@@ -95,6 +97,37 @@ def gather_first(_: Any, pointer: Any, offsets: Any, step: Any, skew: Any, count
         return call_llvm(builder, name, zeros.type, addresses, _UNALIGNED, mask, zeros)
 
     return Vector(pointer.dtype)(pointer, offsets, *[types.int64] * 3), lower
+
+
+def _quads(builder: Any, pointer: ir.Value, offsets: ir.Value, shift: ir.Value) -> list[ir.Value]:
+    quad = ir.VectorType(pointer.type.pointee, QUAD).as_pointer()
+    starts = [builder.add(offset, shift) for offset in cgutils.unpack_tuple(builder, offsets)]
+    return [builder.bitcast(builder.gep(pointer, [start]), quad) for start in starts]
+
+
+@intrinsic
+def load_quads(_: Any, pointer: Any, offsets: Any, shift: Any) -> Intrinsic:
+    """Four lanes from each of four `offsets`, all moved by `shift`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        parts = [builder.load(address, align=1) for address in _quads(builder, *values)]
+        while len(parts) > 1:
+            both = constant(list(range(2 * parts[0].type.count)))
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [builder.shuffle_vector(low, high, both) for low, high in pairs]
+        return parts[0]
+
+    return Vector(pointer.dtype)(pointer, _FOUR_OFFSETS, types.int64), lower
+
+
+@intrinsic
+def store_quads(_: Any, pointer: Any, offsets: Any, shift: Any, vector: Any) -> Intrinsic:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for number, address in enumerate(_quads(builder, *values[:3])):
+            lanes = constant(list(range(number * QUAD, (number + 1) * QUAD)))
+            builder.store(builder.shuffle_vector(values[3], values[3], lanes), address, align=1)
+
+    return types.void(pointer, _FOUR_OFFSETS, types.int64, Vector(pointer.dtype)), lower
 
 
 @intrinsic

@@ -148,6 +148,22 @@ def lane_bits(_: Any, mask: Any) -> Intrinsic:
 
 
 @intrinsic
+def smallest(_: Any, vector: Any) -> Intrinsic:
+    """The least lane; with a NaN among them, any lane."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        is_float = isinstance(vector.dtype, types.Float)
+        less, least = builder.fcmp_ordered if is_float else builder.icmp_signed, values[0]
+        for bit in range(LANES.bit_length() - 1):
+            partners = constant([lane ^ 1 << bit for lane in range(LANES)])
+            other = builder.shuffle_vector(least, least, partners)
+            least = builder.select(less("<", other, least), other, least)
+        return builder.extract_element(least, cgutils.int32_t(0))
+
+    return vector.dtype(vector), lower
+
+
+@intrinsic
 def sqrt(_: Any, vector: Any) -> Intrinsic:
     name = f"llvm.sqrt.{llvm_name(vector.dtype)}"
     return vector(vector), lambda c, b, _, v: call_llvm(b, name, v[0].type, v[0])

@@ -6,6 +6,8 @@ channels_last, or sixteen consecutive maps in NCHW, transposed a band of rows at
 A row of windows is selected as soon as its neighbours have voted, while it is still in cache.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from torch import Tensor
 
@@ -26,8 +28,21 @@ from ..cpu.vectors import LANES, Lanes, Pointer, lane_bits, scale, splat, where
 # What a window leaves in the ring of votes: dy, dx, and where its first NaN is (or NO_NAN).
 FIELDS = 3
 NO_NAN = -1
-# Kernel sizes and windows up to this get code of their own, with their loops unrolled.
+# Kernels, strides and windows up to this get code of their own, with their loops unrolled.
 UNROLLED = 5
+
+
+class Shape(NamedTuple):
+    width: int
+    pixels: int  # of a map
+    out_width: int
+    outputs: int  # of a map
+    kernel: int
+    stride: int
+    depth: int  # the maps in a bundle
+    lanes: int  # the depth, rounded up to whole vectors
+    cells: int  # in one field of a row of windows
+    ragged: int  # whether a bundle's last vector is partly empty
 
 
 @inlined
@@ -97,6 +112,77 @@ def sum_across(totals: Pointer, slots: int, lanes: int) -> Lanes:
 
 
 @inlined
+def vote_row(
+    rows: Pointer, votes: Pointer, upcoming: Pointer, shape: Shape, channels_last: int
+) -> None:
+    """Fill a slot of the ring from a band of `rows`, while prefetching the rows after it."""
+    lines = min(shape.kernel, shape.stride) * shape.stride  # of new input for a vector of windows
+    for column in range(shape.out_width):
+        for lane in range(0, shape.lanes, LANES):
+            cell = column * shape.lanes + lane
+            for line in range(cell // LANES * lines, (cell // LANES + 1) * lines):
+                in_maps = line % LANES * shape.pixels + line // LANES * LANES
+                prefetch(upcoming, line * LANES if channels_last else in_maps)
+            corner = at(rows, column * shape.stride * shape.depth + lane)
+            count = maps_from(lane, shape)
+            dy, dx, first_nan = vote(corner, shape.depth, count, shape.width, shape.kernel)
+            store(votes, cell, dy)
+            store(votes, shape.cells + cell, dx)
+            store(votes, 2 * shape.cells + cell, first_nan)
+
+
+@inlined
+def maps_from(lane: int, shape: Shape) -> int:
+    return min(shape.depth - lane, LANES) if shape.ragged else LANES
+
+
+@inlined
+def choose_row(
+    ring: Pointer, totals: Pointer, chosen: Pointer, row: int, slots: int, window: int, shape: Shape
+) -> None:
+    """Write to `chosen` the position that each window of `row` takes."""
+    cells, lanes, kernel = shape.cells, shape.lanes, shape.kernel
+    margin = slots // 2 * lanes  # of zeros, for the windows off either side of the map
+    totals_x = at(totals, cells + 2 * margin)
+    sum_down(ring, slots, cells, at(totals, margin))
+    sum_down(at(ring, cells), slots, cells, at(totals_x, margin))
+    own = at(ring, row % slots * FIELDS * cells)
+    for column in range(shape.out_width):
+        for cell in range(column * lanes, (column + 1) * lanes, LANES):
+            total_y = sum_across(at(totals, cell), slots, lanes)
+            total_x = sum_across(at(totals_x, cell), slots, lanes)
+            pixel = chosen_cell(total_y, load(own, cell), kernel, window) * shape.width
+            pixel = pixel + chosen_cell(total_x, load(own, cells + cell), kernel, window)
+            first_nan = load(own, 2 * cells + cell)
+            pixel = where(first_nan == NO_NAN, pixel, first_nan)
+            store(chosen, cell, pixel + (row * shape.width + column) * shape.stride)
+
+
+@inlined
+def select_interleaved(
+    source: Pointer, chosen: Pointer, out: Pointer, index: Pointer, shape: Shape
+) -> None:
+    for column in range(shape.out_width):
+        for lane in range(0, shape.lanes, LANES):
+            count, target = maps_from(lane, shape), column * shape.depth + lane
+            position = load(chosen, column * shape.lanes + lane)
+            store_first(index, target, count, position)
+            values = gather_first(at(source, lane), position, shape.depth, 1, count)
+            store_first(out, target, count, values)
+
+
+@inlined
+def select_planar(
+    source: Pointer, chosen: Pointer, out: Pointer, index: Pointer, maps: int, shape: Shape
+) -> None:
+    for lane in range(maps):
+        for column in range(shape.out_width):
+            position = chosen[column * LANES + lane]
+            index[lane * shape.outputs + column] = position
+            out[lane * shape.outputs + column] = source[lane * shape.pixels + position]
+
+
+@inlined
 def regularized_kernel(
     part: int,
     parts: int,
@@ -120,19 +206,16 @@ def regularized_kernel(
     ragged: int,
 ) -> None:
     reach = slots // 2
-    fresh = min(kernel, stride)
     pixels, outputs = height * width, out_height * out_width
-    depth = channels if channels_last else LANES  # maps in a bundle
+    depth = channels if channels_last else LANES
     lanes = -(-depth // LANES) * LANES
-    cells = out_width * lanes  # in one field of a row of windows
-    margin = reach * lanes  # of zeros, for the windows off either side of the map
+    cells = out_width * lanes
+    shape = Shape(width, pixels, out_width, outputs, kernel, stride, depth, lanes, cells, ragged)
 
     band = at(bands, part * kernel * width * LANES)
-    totals_y = at(tallies, part * tally_size)
-    totals_x = at(totals_y, cells + 2 * margin)
-    chosen = at(totals_x, cells + 2 * margin)
-    ring = at(chosen, cells)
-    clear(totals_y, 2 * (cells + 2 * margin))
+    totals, totals_size = at(tallies, part * tally_size), 2 * (cells + 2 * reach * lanes)
+    chosen, ring = at(totals, totals_size), at(totals, totals_size + cells)
+    clear(totals, totals_size)
 
     task, last_task = share(-(-maps // depth) * out_height, part, parts)
     while task < last_task:
@@ -140,79 +223,28 @@ def regularized_kernel(
         last_row = min(out_height, first_row + last_task - task)
         task += last_row - first_row
         present = min(depth, maps - bundle * depth)
-        source = at(x, bundle * depth * pixels)
+        source, pixel_step = at(x, bundle * depth * pixels), depth if channels_last else 1
 
         for row in range(first_row - reach, last_row + reach):
             votes = at(ring, row % slots * FIELDS * cells)
             if 0 <= row < out_height:
-                if channels_last:
-                    rows = at(source, row * stride * width * depth)
-                else:
-                    rows = band
-                    top = at(source, row * stride * width)
-                    transpose(top, pixels, band, LANES, present, kernel * width)
-                ahead = ((row + 1) * stride + kernel - fresh) * width
-                for column in range(out_width):
-                    for lane in range(0, lanes, LANES):
-                        count = min(depth - lane, LANES) if ragged else LANES
-                        if channels_last:
-                            base = ahead * depth + (column * lanes + lane) * fresh * stride
-                            for line in range(fresh * stride):
-                                prefetch(source, base + line * LANES)
-                        else:
-                            for line in range(
-                                column * fresh * stride, (column + 1) * fresh * stride
-                            ):
-                                prefetch(
-                                    source, line % LANES * pixels + ahead + line // LANES * LANES
-                                )
-                        corner = at(rows, column * stride * depth + lane)
-                        dy, dx, first_nan = vote(corner, depth, count, width, kernel)
-                        cell = column * lanes + lane
-                        store(votes, cell, dy)
-                        store(votes, cells + cell, dx)
-                        store(votes, 2 * cells + cell, first_nan)
+                rows = at(source, row * stride * width * pixel_step)
+                upcoming = at(rows, max(kernel, stride) * width * pixel_step)
+                if not channels_last:
+                    transpose(rows, pixels, band, LANES, present, kernel * width)
+                vote_row(rows if channels_last else band, votes, upcoming, shape, channels_last)
             else:
                 clear(votes, 2 * cells)
 
             ready = row - reach
             if ready < first_row:
                 continue
-            sum_down(ring, slots, cells, at(totals_y, margin))
-            sum_down(at(ring, cells), slots, cells, at(totals_x, margin))
-            own = at(ring, ready % slots * FIELDS * cells)
-            for column in range(out_width):
-                for lane in range(0, lanes, LANES):
-                    cell = column * lanes + lane
-                    total_y = sum_across(at(totals_y, cell), slots, lanes)
-                    total_x = sum_across(at(totals_x, cell), slots, lanes)
-                    pixel = chosen_cell(total_y, load(own, cell), kernel, window) * width
-                    pixel = pixel + chosen_cell(total_x, load(own, cells + cell), kernel, window)
-                    first_nan = load(own, 2 * cells + cell)
-                    pixel = where(first_nan == NO_NAN, pixel, first_nan)
-                    store(chosen, cell, pixel + (ready * width + column) * stride)
-
-            start = bundle * depth * outputs
+            choose_row(ring, totals, chosen, ready, slots, window, shape)
+            start = bundle * depth * outputs + ready * out_width * pixel_step
             if channels_last:
-                for column in range(out_width):
-                    target = start + (ready * out_width + column) * depth
-                    for lane in range(0, lanes, LANES):
-                        count = min(depth - lane, LANES) if ragged else LANES
-                        position = load(chosen, column * lanes + lane)
-                        store_first(index, target + lane, count, position)
-                        store_first(
-                            out,
-                            target + lane,
-                            count,
-                            gather_first(at(source, lane), position, depth, 1, count),
-                        )
+                select_interleaved(source, chosen, at(out, start), at(index, start), shape)
             else:
-                for lane in range(present):
-                    target = start + lane * outputs + ready * out_width
-                    for column in range(out_width):
-                        position = chosen[column * LANES + lane]
-                        index[target + column] = position
-                        out[target + column] = source[lane * pixels + position]
+                select_planar(source, chosen, at(out, start), at(index, start), present, shape)
 
 
 @widened
@@ -230,7 +262,8 @@ def pool(
     depth = channels if channels_last else LANES
     lanes = -(-depth // LANES) * LANES
     parts = count_parts(-(-batch * channels // depth) * out_height, x.numel())
-    if kernel <= UNROLLED:
+    stride = min(stride, max(height, width))  # the same windows, and a bound on the prefetching
+    if max(kernel, stride) <= UNROLLED:
         kernel, stride = Fixed(kernel), Fixed(stride)
     if window <= UNROLLED:
         window = Fixed(window)

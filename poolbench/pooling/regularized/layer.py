@@ -90,7 +90,7 @@ def _run(
 ) -> tuple[Tensor, Tensor]:
     pool = implementation("regularized", backend, x).pool
     out, index = _allocate(x, channels_last, kernel, stride)
-    if len(x):
+    if x.numel():
         pool(dense(x, channels_last), out, index, channels_last, kernel, stride, window)
     return out, index
 

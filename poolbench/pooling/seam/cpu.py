@@ -1,15 +1,29 @@
 """Seam pooling on a CPU.
 
-A thread carves one sample's guide at a time, sixteen columns to a vector. Only the guide is
-carved: the seams are recorded, and replayed backwards to learn where the survivors came from.
-Sums are taken in the reference's order, so the two agree bit for bit in either layout.
+A thread carves one sample's guide at a time, sixteen columns to a vector. A seam changes the
+energy of only four cells in each row, so only those are measured again. The seams are recorded,
+and replayed backwards to learn where the survivors came from. Sums are taken in the reference's
+order, so the two agree bit for bit in either layout.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from ..cpu.launch import Fixed, count_parts, inlined, launch, share, widened
-from ..cpu.memory import at, clear, load, load_first, store, transpose
+from ..cpu.memory import (
+    QUAD,
+    at,
+    clear,
+    load,
+    load_first,
+    load_quads,
+    prefetch,
+    store,
+    store_quads,
+    transpose,
+)
 from ..cpu.vectors import (
     LANES,
     Lanes,
@@ -17,11 +31,26 @@ from ..cpu.vectors import (
     lane_numbers,
     left_neighbours,
     right_neighbours,
+    smallest,
     splat,
     sqrt,
     where,
 )
 from ..selection.cpu import copy_channels
+
+LINES_AHEAD = 4  # prefetched for each row of a seam: more would crowd out the carving's loads
+
+Offsets = tuple[int, int, int, int]
+
+
+class Plane(NamedTuple):
+    """Its rows lie `pitch` apart, with padding between them whose energy is infinite."""
+
+    guide: Pointer
+    energy: Pointer
+    steps: Pointer
+    pitch: int
+    rows: int
 
 
 @inlined
@@ -47,92 +76,174 @@ def sum_channels(
 
 
 @inlined
-def sobel_columns(above: Pointer, level: Pointer, below: Pointer, j: int) -> tuple[Lanes, Lanes]:
-    top, middle, bottom = load(above, j), load(level, j), load(below, j)
+def quad_starts(seam: Pointer, top: int, down: int, rows: int, pitch: int) -> Offsets:
+    """For four rows from `top`, the seam's column in the row `down` from each, edges replicated."""
+
+    def start(row: int) -> int:
+        row = min(row, rows - 1)
+        return min(max(row + down, 0), rows - 1) * pitch + seam[row]
+
+    return start(top), start(top + 1), start(top + 2), start(top + 3)
+
+
+@inlined
+def sobel_columns(
+    guide: Pointer, above: Offsets, level: Offsets, below: Offsets, shift: int
+) -> tuple[Lanes, Lanes]:
+    top, bottom = load_quads(guide, above, shift), load_quads(guide, below, shift)
+    middle = load_quads(guide, level, shift)
     return (top + bottom) + (middle + middle), bottom - top
 
 
 @inlined
-def accumulate_costs(
-    guide: Pointer, pitch: int, rows: int, columns: int, cost: Pointer, steps: Pointer
-) -> None:
-    """Leave the last row's costs in `cost`, and each cell's way back (-1, 0, 1) in `steps`."""
-    wall = splat(np.inf, cost)
-    for j in range(0, columns, LANES):
-        store(cost, j, where(lane_numbers() < columns - j, splat(0, cost), wall))
-    store(cost, -(-columns // LANES) * LANES, wall)
+def measure(plane: Plane, columns: int, top: int, seam: Pointer, shift: int) -> None:
+    """Write the energy of 4 x 4 cells: the rows from `top`, starting `shift` from the seam."""
+    guide, energy, _, pitch, rows = plane
+    above = quad_starts(seam, top, -1, rows, pitch)
+    level = quad_starts(seam, top, 0, rows, pitch)
+    below = quad_starts(seam, top, 1, rows, pitch)
+    first, second, third, fourth = quad_starts(seam, top, 0, rows, 0)
+    lane = lane_numbers()
+    column = where(lane < 8, where(lane < 4, first, second), where(lane < 12, third, fourth))
+    column = column + (lane & QUAD - 1) + shift
 
-    for i in range(rows):
-        level = at(guide, i * pitch)
-        above, below = at(guide, max(i - 1, 0) * pitch), at(guide, min(i + 1, rows - 1) * pitch)
-        # Neighbours come from registers: loads that straddle two recent stores stall.
-        blur, slope = sobel_columns(above, level, below, 0)
-        blur_before, slope_before, parent_before, parent = blur, slope, wall, load(cost, 0)
-        for j in range(0, columns, LANES):
-            blur_after, slope_after = sobel_columns(above, level, below, j + LANES)
-            first, last = lane_numbers() == -j, lane_numbers() >= columns - 1 - j
-            dx = where(last, blur, right_neighbours(blur, blur_after))
-            dx = dx - where(first, blur, left_neighbours(blur_before, blur))
-            dy = where(first, slope, left_neighbours(slope_before, slope))
-            dy = (dy + where(last, slope, right_neighbours(slope, slope_after))) + (slope + slope)
-            energy = where(lane_numbers() < columns - j, sqrt(dx * dx + dy * dy), wall)
-
-            parent_after = load(cost, j + LANES)
-            left = left_neighbours(parent_before, parent)
-            right = right_neighbours(parent, parent_after)
-            cheapest = where(parent < left, parent, left)
-            step = where(right < cheapest, 1, where(parent < left, 0, -1))
-            store(steps, i * pitch + j, step)
-            store(cost, j, energy + where(right < cheapest, right, cheapest))
-
-            blur_before, blur, slope_before, slope = blur, blur_after, slope, slope_after
-            parent_before, parent = parent, parent_after
+    blur_left, slope_left = sobel_columns(guide, above, level, below, shift - 1)
+    blur, slope = sobel_columns(guide, above, level, below, shift)
+    blur_right, slope_right = sobel_columns(guide, above, level, below, shift + 1)
+    is_first, is_last = column == 0, column == columns - 1
+    dx = where(is_last, blur, blur_right) - where(is_first, blur, blur_left)
+    dy = where(is_first, slope, slope_left) + where(is_last, slope, slope_right)
+    dy = dy + (slope + slope)
+    on_map = (column >= 0) & (column < columns)
+    store_quads(energy, level, shift, where(on_map, sqrt(dx * dx + dy * dy), np.inf))
 
 
 @inlined
-def remove_seam(
-    guide: Pointer,
-    pitch: int,
-    rows: int,
-    columns: int,
-    cost: Pointer,
-    steps: Pointer,
-    seam: Pointer,
-) -> None:
-    column, cheapest = 0, cost[0]
-    for j in range(1, columns):
-        column, cheapest = (j, cost[j]) if cost[j] < cheapest else (column, cheapest)
+def descend(plane: Plane, span: int, row: int, cost: Pointer) -> None:
+    """Take `cost` down to `row`, and record each cell's way back: -1, 0 or 1."""
+    # Neighbours come from registers: loads that straddle two recent stores stall.
+    before, parent = splat(np.inf, cost), load(cost, 0)
+    for j in range(0, span, LANES):
+        cell, after = row * plane.pitch + j, load(cost, j + LANES)
+        left, right = left_neighbours(before, parent), right_neighbours(parent, after)
+        cheapest = where(parent < left, parent, left)
+        store(plane.steps, cell, where(right < cheapest, 1, where(parent < left, 0, -1)))
+        store(cost, j, load(plane.energy, cell) + where(right < cheapest, right, cheapest))
+        before, parent = parent, after
+
+
+@inlined
+def find_seam_end(
+    plane: Plane, columns: int, span: int, cost: Pointer, last_seam: Pointer, upcoming: Pointer
+) -> int:
+    """The column where the cheapest seam ends, its steps being left in the plane."""
+    for j in range(0, span + LANES, LANES):
+        store(cost, j, where(lane_numbers() < columns - j, splat(0, cost), np.inf))
+    # Each row waits for the last, which leaves time to mend the energy and fetch the next sample.
+    for top in range(0, plane.rows + QUAD, QUAD):
+        if top < plane.rows:
+            measure(plane, columns, top, last_seam, -2)
+        for row in range(max(top - QUAD, 0), min(top, plane.rows)):
+            for line in range(LINES_AHEAD):
+                prefetch(upcoming, (row * LINES_AHEAD + line) * LANES)
+            descend(plane, span, row, cost)
+
+    least = load(cost, 0)
+    for j in range(LANES, span, LANES):
+        least = where(load(cost, j) < least, load(cost, j), least)
+    end, cheapest = splat(columns - 1, np.int32), smallest(least)  # the last, if all are NaN
+    for j in range(0, span, LANES):
+        column = lane_numbers() + j
+        end = where((load(cost, j) == cheapest) & (column < end), column, end)
+    return smallest(end)
+
+
+@inlined
+def remove_seam(plane: Plane, span: int, column: int, seam: Pointer) -> None:
+    """Remove the seam that ends in `column`, and write its column in each row to `seam`."""
+    guide, energy, steps, pitch, rows = plane
     for i in range(rows - 1, -1, -1):
         seam[i] = column
-        row = at(guide, i * pitch)
-        for j in range(0, columns - 1, LANES):
-            store(row, j, where(lane_numbers() >= column - j, load(row, j + 1), load(row, j)))
+        for j in range(0, span, LANES):
+            cell, moves = i * pitch + j, lane_numbers() >= column - j
+            store(guide, cell, where(moves, load(guide, cell + 1), load(guide, cell)))
+            store(energy, cell, where(moves, load(energy, cell + 1), load(energy, cell)))
         # No step leads past the last column; costs that are not finite may lead off the first.
         column = max(column + steps[i * pitch + column], 0)
 
 
 @inlined
+def carve_one(
+    plane: Plane,
+    columns: int,
+    span: int,
+    cost: Pointer,
+    seams: Pointer,
+    number: int,
+    upcoming: Pointer,
+) -> None:
+    """Find and remove seam `number`. `span` is the columns, or those rounded up to a vector."""
+    last_seam = at(seams, max(number - 1, 0) * plane.rows)
+    end = find_seam_end(plane, columns, span, cost, last_seam, upcoming)
+    remove_seam(plane, span, end, at(seams, number * plane.rows))
+
+
+@inlined
 def carve(
-    guide: Pointer,
-    pitch: int,
-    rows: int,
+    plane: Plane,
     columns: int,
     kept: int,
     cost: Pointer,
-    steps: Pointer,
     seams: Pointer,
+    upcoming: Pointer,
+    upcoming_size: int,
 ) -> None:
-    """Carve `guide` to `kept` columns, and leave in `steps` the column that each came from."""
-    removed = columns - kept
+    """Carve the guide to `kept` columns, and leave in the steps the column that each came from."""
+    rows, removed = plane.rows, columns - kept
+    for cell in range(0, rows * plane.pitch, LANES):
+        store(plane.energy, cell, splat(np.inf, cost))
+    clear(seams, rows)  # a seam to measure from, until there is a real one
+    for top in range(0, rows, QUAD):
+        for shift in range(0, columns, QUAD):
+            measure(plane, columns, top, seams, shift)
+
     for number in range(removed):
-        accumulate_costs(guide, pitch, rows, columns - number, cost, steps)
-        remove_seam(guide, pitch, rows, columns - number, cost, steps, at(seams, number * rows))
+        ahead = at(upcoming, min(number * rows * LINES_AHEAD * LANES, upcoming_size))
+        left = columns - number
+        # With a constant span the short loops unroll.
+        if left <= LANES:
+            carve_one(plane, left, LANES, cost, seams, number, ahead)
+        elif left <= 2 * LANES:
+            carve_one(plane, left, 2 * LANES, cost, seams, number, ahead)
+        else:
+            carve_one(plane, left, left, cost, seams, number, ahead)
+
     for i in range(rows):
         for j in range(0, kept, LANES):
             origin = lane_numbers() + j
             for number in range(removed - 1, -1, -1):
                 origin = where(origin >= seams[number * rows + i], origin + 1, origin)
-            store(steps, i * pitch + j, origin)
+            store(plane.steps, i * plane.pitch + j, origin)
+
+
+@inlined
+def copy_survivors(
+    sample: Pointer,
+    positions: Pointer,
+    target: Pointer,
+    channels: int,
+    pixels: int,
+    outputs: int,
+    channels_last: int,
+) -> None:
+    if channels_last:
+        for output in range(outputs):
+            pixel = at(sample, positions[output] * channels)
+            copy_channels(pixel, at(target, output * channels), channels)
+        return
+    for channel in range(channels):
+        for output in range(outputs):
+            target[channel * outputs + output] = sample[channel * pixels + positions[output]]
 
 
 @inlined
@@ -145,7 +256,6 @@ def seam_kernel(
     floats: Pointer,
     integers: Pointer,
     area: int,
-    tile_size: int,
     pitch: int,
     turned_pitch: int,
     batch: int,
@@ -156,52 +266,48 @@ def seam_kernel(
     out_width: int,
     channels_last: int,
 ) -> None:
-    guide = at(floats, part * (3 * area + tile_size))
-    turned, cost, tile = at(guide, area), at(guide, 2 * area), at(guide, 3 * area)
+    own_floats = 4 * area + channels * LANES
+    cost = at(floats, part * own_floats)  # first, as `measure` reaches just before the others
+    guide, turned, energy = at(cost, area), at(cost, 2 * area), at(cost, 3 * area)
+    tile = at(cost, 4 * area)
     source_columns = at(integers, part * 3 * area)
     source_rows, seams = at(source_columns, area), at(source_columns, 2 * area)
-    pixels, outputs = height * width, out_height * out_width
-    clear(guide, 3 * area + tile_size)  # unused lanes are computed too, and denormals are slow
+    upright = Plane(guide, energy, source_columns, pitch, height)
+    on_its_side = Plane(turned, energy, source_rows, turned_pitch, out_width)
+    clear(cost, own_floats)  # unused lanes are computed too, and denormals are slow
 
+    pixels, outputs = height * width, out_height * out_width
+    size = channels * pixels
+    asked = min((width - out_width) * height * LINES_AHEAD * LANES, size)  # by the upright seams
     for n in range(*share(batch, part, parts)):
-        sample = at(x, n * channels * pixels)
+        sample = at(x, n * size)
         sum_channels(sample, channels, pixels, channels_last, turned, tile)
         for i in range(height):
             for j in range(0, width, LANES):
                 store(guide, i * pitch + j, load(turned, i * width + j) / channels)
 
-        carve(guide, pitch, height, width, out_width, cost, source_columns, seams)
+        carve(upright, width, out_width, cost, seams, at(sample, size), size)
         transpose(guide, pitch, turned, turned_pitch, height, out_width)
-        carve(turned, turned_pitch, out_width, height, out_height, cost, source_rows, seams)
+        carve(on_its_side, height, out_height, cost, seams, at(sample, size + asked), size - asked)
 
         positions, target = at(index, n * outputs), at(out, n * channels * outputs)
         for i in range(out_height):
             for j in range(out_width):
                 row = source_rows[j * turned_pitch + i]
                 positions[i * out_width + j] = row * width + source_columns[row * pitch + j]
-        if channels_last:
-            for output in range(outputs):
-                pixel = at(sample, positions[output] * channels)
-                copy_channels(pixel, at(target, output * channels), channels)
-        else:
-            for channel in range(channels):
-                for output in range(outputs):
-                    target[channel * outputs + output] = sample[
-                        channel * pixels + positions[output]
-                    ]
+        copy_survivors(sample, positions, target, channels, pixels, outputs, channels_last)
 
 
 @widened
 def pool(x: Tensor, out: Tensor, index: Tensor, channels_last: bool) -> None:
     batch, channels, height, width = x.shape
+    out_height, out_width = out.shape[2:]
     # A row is whole vectors, and one more for the right neighbours of its last.
-    pitch, turned_pitch = ((-(-side // LANES) + 1) * LANES for side in (width, height))
-    area = max(height * pitch, out.shape[3] * turned_pitch)
-    tile_size = channels * LANES
+    pitch, turned_pitch = (-(-width // LANES) + 1) * LANES, (-(-height // LANES) + 1) * LANES
+    area = max(height * pitch, out_width * turned_pitch)
     parts = count_parts(batch, batch * height * width * (channels + height + width))
-    floats, integers = (
-        x.new_empty(parts * (3 * area + tile_size)),
-        index.new_empty(parts * 3 * area),
-    )
-    sizes = (area, tile_size, pitch, turned_pitch, *x.shape, *out.shape[2:], Fixed(channels_last))
+    floats = x.new_empty(parts * (4 * area + channels * LANES))
+    integers = index.new_empty(parts * 3 * area)
+    shape = (batch, channels, height, width, out_height, out_width)
+    sizes = (area, pitch, turned_pitch, *shape, Fixed(channels_last))
     launch(seam_kernel, parts, (x, out, index, floats, integers), sizes)

@@ -64,7 +64,7 @@ def _run(
 ) -> tuple[Tensor, Tensor]:
     pool = implementation("seam", backend, x).pool
     out, index = _allocate(x, channels_last, height, width, backend)
-    if len(x):
+    if x.numel():
         pool(dense(x, channels_last), out, index, channels_last)
     return out, index
 

@@ -3,6 +3,7 @@
 The order of every sum is spelled out, since one rounding can move a seam.
 """
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -49,9 +50,11 @@ def energy(guide: Tensor) -> Tensor:
     dx = blur[..., 2:] - blur[..., :-2]
     dy = (slope[..., :-2] + slope[..., 2:]) + 2 * slope[..., 1:-1]
     squares = dx * dx + dy * dy
+    if guide.is_cpu:  # where PyTorch's root can misround, in float32 and in float64
+        return torch.from_numpy(np.sqrt(squares.numpy(force=True)))
     if guide.is_mps:  # which has no float64
         return squares.sqrt()
-    return squares.double().sqrt().to(guide.dtype)  # float32 sqrt on a CPU can misround
+    return squares.double().sqrt().to(guide.dtype)
 
 
 def cheapest_seam(energy: Tensor) -> Tensor:

@@ -59,7 +59,7 @@ def _run(
 ) -> Tensor:
     scatter = implementation("selection", backend, grad).scatter
     grad_x = _allocate(grad, index, channels_last, height, width)
-    if len(grad):
+    if grad.numel():
         grad, index = dense(grad, channels_last), dense(index, channels_last)
         scatter(grad, index, grad_x, channels_last, kernel, stride)
     return grad_x

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from pooling.gpu.cases import Case
+from pooling.cases import Case
 from pooling.gpu.compilation import compile_case
 
 REGULARIZED = ["_vote_kernel", "_select_kernel", "_collect_kernel"]

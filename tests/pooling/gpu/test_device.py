@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 import torch
-from pooling.gpu import cases
-from pooling.gpu.cases import BENCHMARKS, Case, assert_same
+from pooling import cases
+from pooling.cases import BENCHMARKS, Case, assert_all_same, assert_same, forward_and_backward
 
 from poolbench.pooling import arguments
 
@@ -29,17 +29,6 @@ def channels_last(request):
 @pytest.fixture(params=[Case((4, 8, 20, 20), 3, 2), Case((4, 8, 20, 20), size=(9, 9))], ids=str)
 def case(request, channels_last):
     return replace(request.param, channels_last=channels_last)
-
-
-def forward_and_backward(pool, x):
-    x = x.detach().requires_grad_()
-    out = pool(x)
-    return out.detach(), *torch.autograd.grad(out, x, out.detach())
-
-
-def assert_all_same(actual, expected):
-    for pair in zip(actual, expected, strict=True):
-        assert_same(*pair)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)

@@ -1,27 +1,11 @@
 """The Triton kernels against the reference: in the interpreter, and again on a GPU if present."""
 
-import json
-from pathlib import Path
-
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pooling.gpu import cases
-from pooling.gpu.cases import VALUES, Case
-
-from poolbench.pooling.arguments import DTYPES
-
-EXAMPLES = json.loads((Path(__file__).parents[1] / "operator-examples.json").read_text())
-
-
-def storage(values):
-    return {
-        "dtype": st.sampled_from(DTYPES),
-        "channels_last": st.booleans(),
-        "values": st.sampled_from(values),
-        "seed": st.integers(0, 999),
-    }
+from pooling import cases
+from pooling.cases import EXAMPLES, FINITE, VALUES, Case, storage
 
 
 def shapes(heights, widths):
@@ -34,15 +18,14 @@ def regularized_cases(draw):
     sides = st.integers(kernel, kernel + 10)
     window = st.sampled_from([3, 1, 5])
     settings = st.just(kernel), st.just(stride), window
-    return draw(st.builds(Case, shapes(sides, sides), *settings, **storage(list(VALUES))))
+    return draw(st.builds(Case, shapes(sides, sides), *settings, **storage(VALUES)))
 
 
 @st.composite
 def seam_cases(draw):
     shape = draw(shapes(st.integers(1, 7), st.integers(1, 7)))
     size = st.tuples(*(st.integers(max(side - 2, 1), side) for side in shape[2:]))
-    finite = [name for name in VALUES if name != "specials"]
-    return draw(st.builds(Case, st.just(shape), size=size, **storage(finite)))
+    return draw(st.builds(Case, st.just(shape), size=size, **storage(FINITE)))
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example["op"])
@@ -50,13 +33,13 @@ def test_worked_example(run, example):
     run(cases.check_example, example)
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=40)
 @given(case=regularized_cases())
 def test_regularized_equals_reference(run, case):
     run(cases.check_against_reference, case)
 
 
-@settings(max_examples=15, derandomize=True, deadline=None)
+@settings(max_examples=15)
 @given(case=seam_cases())
 def test_seam_equals_reference(run, case):
     run(cases.check_against_reference, case)

@@ -1,13 +1,17 @@
-"""Cases, and the comparisons that the interpreter and a real device share."""
+"""Cases, and the comparisons that every back end must pass."""
 
+import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 import torch
+from hypothesis import strategies as st
 
 from poolbench.pooling import arguments, regularized_pool2d, seam_pool2d
 
 INFINITY, NAN = float("inf"), float("nan")
+EXAMPLES = json.loads(Path(__file__).with_name("operator-examples.json").read_text())
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,30 @@ VALUES = {  # each from normal noise
 }
 
 
+FINITE = [name for name in VALUES if name != "specials"]
+
+
+def storage(values):
+    """Strategies for the fields of a Case that say how its input is made."""
+    return {
+        "dtype": st.sampled_from(arguments.DTYPES),
+        "channels_last": st.booleans(),
+        "values": st.sampled_from(list(values)),
+        "seed": st.integers(0, 999),
+    }
+
+
+def forward_and_backward(pool, x):
+    x = x.detach().requires_grad_()
+    out = pool(x)
+    return out.detach(), *torch.autograd.grad(out, x, out.detach())
+
+
+def assert_all_same(actual, expected):
+    for pair in zip(actual, expected, strict=True):
+        assert_same(*pair)
+
+
 def assert_same(actual, expected):
     torch.testing.assert_close(actual.cpu(), expected.cpu(), rtol=0, atol=0, equal_nan=True)
 
@@ -82,22 +110,22 @@ def upstream_gradient(out):
     return gradient.to(out.dtype).to(out.device)
 
 
-def check_against_reference(device, case):
+def check_against_reference(device, case, backend="triton"):
     """Values, indices and gradients equal those of the reference on the CPU, to the bit."""
     results = []
-    for x, backend in (case.input(device), "triton"), (case.input("cpu"), "reference"):
-        out, index = case.values_and_index(x.requires_grad_(), backend)
+    for x, name in (case.input(device), backend), (case.input("cpu"), "reference"):
+        out, index = case.values_and_index(x.requires_grad_(), name)
         results.append((index, out, *torch.autograd.grad(out, x, upstream_gradient(out))))
     for actual, expected in zip(*results, strict=True):
         assert_same(actual, expected)
     assert torch.equal(results[0][1].signbit().cpu(), results[1][1].signbit())
 
 
-def check_valid_carving(device, case):
+def check_valid_carving(device, case, backend="triton"):
     """A sample that is not finite gets some carving, and leaves the next sample alone."""
     x = case.input(device)
     x[1:] = x[1:].nan_to_num(0, 0, 0)
-    out, index = case.values_and_index(x, "triton")
+    out, index = case.values_and_index(x, backend)
     positions = index.flatten(2).long()
     assert 0 <= positions.min() <= positions.max() < x[0, 0].numel()
     assert (positions.sort().values.diff() > 0).all()
@@ -106,27 +134,27 @@ def check_valid_carving(device, case):
     assert_same(index[1:], case.values_and_index(x[1:].cpu(), "reference")[1])
 
 
-def check_example(device, example):
+def check_example(device, example, backend="triton"):
     x = torch.tensor(example["input"], dtype=torch.float32, device=device)
     if example["op"] == "seam":
-        out = seam_pool2d(x, example["output_size"], backend="triton")
+        out = seam_pool2d(x, example["output_size"], backend=backend)
     else:
         settings = example["kernel_size"], example["stride"], example["window"]
-        out = regularized_pool2d(x, *settings, backend="triton")
+        out = regularized_pool2d(x, *settings, backend=backend)
     assert_same(out, torch.tensor(example["output"], dtype=torch.float32))
 
 
-def check_gradients_add_in_float32(device):
+def check_gradients_add_in_float32(device, backend="triton"):
     x = torch.zeros(1, 1, 3, 3, dtype=torch.float16, device=device)
     x[..., 1, 1] = 1  # which all four windows take
-    out = regularized_pool2d(x.requires_grad_(), 2, 1, window=1, backend="triton")
+    out = regularized_pool2d(x.requires_grad_(), 2, 1, window=1, backend=backend)
     out.backward(out.new_tensor([2048, 1, 1, 0]).view_as(out))  # in float16, 2048 + 1 is 2048
     assert x.grad[0, 0, 1, 1] == 2050
 
 
-def check_backward_repeats(device, case):
+def check_backward_repeats(device, case, backend="triton"):
     x = case.input(device).requires_grad_()
-    out = case.pool(x, "triton")
+    out = case.pool(x, backend)
     gradient = upstream_gradient(out)
     first, *others = (torch.autograd.grad(out, x, gradient, retain_graph=True) for _ in range(4))
     assert all(torch.equal(first[0], other[0]) for other in others)

@@ -1,0 +1,123 @@
+"""The Numba kernels against the reference, on dirty memory between guard bands."""
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pooling import cases
+from pooling.cases import BENCHMARKS, EXAMPLES, FINITE, VALUES, Case, storage
+
+from poolbench.pooling.cpu import launch
+from poolbench.pooling.regularized import cpu as regularized
+from poolbench.pooling.seam import cpu as seam
+from poolbench.pooling.selection import cpu as selection
+
+GUARD, POISON = 256, -(2**30)
+
+
+@pytest.fixture(autouse=True)
+def guarded(monkeypatch):
+    """Every launch is split three ways, and fails if it writes outside its tensors."""
+
+    def launch_guarded(kernel, parts, tensors, sizes):
+        flats = [tensor.detach().as_strided([tensor.numel()], [1]) for tensor in tensors]
+        copies = [flat.new_full([len(flat) + 2 * GUARD], POISON) for flat in flats]
+        inputs = 2 if kernel is selection.scatter_kernel else 1
+        for flat, copy in zip(flats[:inputs], copies, strict=False):
+            copy[GUARD:-GUARD] = flat
+        launch.launch(kernel, parts, tuple(copy[GUARD:-GUARD] for copy in copies), sizes)
+        for flat, copy in zip(flats[inputs:], copies[inputs:], strict=True):
+            assert (copy[:GUARD] == POISON).all() and (copy[-GUARD:] == POISON).all()
+            flat.copy_(copy[GUARD:-GUARD])
+
+    for module in (regularized, seam, selection):
+        monkeypatch.setattr(module, "launch", launch_guarded)
+        monkeypatch.setattr(module, "count_parts", lambda tasks, _: min(tasks, 3))
+
+
+@pytest.fixture
+def general(monkeypatch):
+    """One compilation for all kernels, strides and windows, rather than one for each."""
+    monkeypatch.setattr(regularized, "UNROLLED", 0)
+
+
+def check(case):
+    cases.check_against_reference("cpu", case, "numba")
+
+
+def shapes(heights, widths):
+    return st.tuples(st.integers(1, 3), st.sampled_from([1, 2, 3, 16, 17, 35]), heights, widths)
+
+
+@st.composite
+def regularized_cases(draw):
+    kernel, stride = draw(st.integers(1, 7)), draw(st.integers(1, 8))
+    sides = st.integers(kernel, kernel + 20)
+    fixed = st.just(kernel), st.just(stride), st.sampled_from([3, 1, 5, 7, 101])
+    return draw(st.builds(Case, shapes(sides, sides), *fixed, **storage(VALUES)))
+
+
+@st.composite
+def seam_cases(draw):
+    sides = st.integers(1, 12) | st.sampled_from([15, 16, 17, 31, 32, 33, 50])
+    shape = draw(shapes(sides, sides))
+    size = st.tuples(*(st.integers(1, side) for side in shape[2:]))
+    return draw(st.builds(Case, st.just(shape), size=size, **storage(FINITE)))
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example["op"])
+def test_worked_example(general, example):
+    cases.check_example("cpu", example, "numba")
+
+
+@settings(max_examples=300)
+@given(case=regularized_cases())
+def test_regularized_equals_reference(general, case):
+    check(case)
+
+
+@settings(max_examples=150)
+@given(case=seam_cases())
+def test_seam_equals_reference(case):
+    check(case)
+
+
+@pytest.mark.parametrize("values", ["ties", "sparse", "specials"])
+@pytest.mark.parametrize(
+    ("kernel", "stride", "window", "channels_last"),
+    [(3, 3, 3, False), (5, 5, 3, False), (3, 2, 3, True), (2, 2, 3, False), (4, 1, 5, True)],
+)
+def test_unrolled_kernel_equals_reference(kernel, stride, window, channels_last, values):
+    check(Case((2, 32, 23, 26), kernel, stride, window, channels_last=channels_last, values=values))
+
+
+PATHS = {
+    "one pixel": Case((1, 1, 1, 1), 1, 1),
+    "one pixel, no seam": Case((1, 1, 1, 1), size=(1, 1)),
+    "the widest window": Case((1, 2, 6, 8), 2, 2, window=32767),
+    "stride beyond int32": Case((1, 2, 5, 6), 3, 2**40),
+    "a large kernel": Case((1, 2, 300, 300), 130, 40),
+    "a large map": Case((1, 2, 256, 256), size=(250, 247)),
+    "a tie of roots": Case(
+        (1, 1, 5, 50), size=(1, 2), dtype=torch.float64, values="sparse", seed=13
+    ),
+    "huge pages": Case((37, 64, 60, 60), 5, 5),
+    "the seam paper's maps": BENCHMARKS[3],
+}
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_path_equals_reference(general, path):
+    check(PATHS[path])
+
+
+@settings(max_examples=60)
+@given(case=seam_cases())
+def test_seam_carves_validly_through_nan_and_infinity(case):
+    shape = (2, *case.shape[1:])
+    broken = Case(shape, size=case.size, values="specials", seed=case.seed)
+    cases.check_valid_carving("cpu", broken, "numba")
+
+
+def test_overlapping_gradients_add_in_float32(general):
+    cases.check_gradients_add_in_float32("cpu", "numba")
