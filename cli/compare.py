@@ -12,6 +12,8 @@ from . import options
 from .options import option
 from .output import Result, dry_run, progress, show_plan
 
+_ABOUT_THE_REPORT = ("profile", "report", "description", "train.target", "contrasts", "more_")
+
 
 def compare(
     sources: Annotated[
@@ -61,11 +63,14 @@ def compare(
         describe_failures,
         describe_timing,
         describe_training,
+        plan_before_download,
     )
 
     name = "runs-compared" if folders else name
     out = out or options.RESULTS / name
     comparison.claim_folder(out)
+    if only_plan and not folders and (early := plan_before_download(config, device, plugins)):
+        return early
     if folders:
         job = Comparison.of_runs(folders, config, versus, device, plugins, out)
         arms = ", ".join(f"{arm.name} ({len(arm.runs)} to reuse)" for arm in job.stored)
@@ -75,8 +80,6 @@ def compare(
             "device": describe_device(device),
         }
     else:
-        if pool and not any(text.startswith("contrasts") for text in settings or []):
-            config = config.model_copy(update={"contrasts": []})  # they name the config's pools
         job = Comparison.of_config(config, versus, device, plugins, out)
         assert job.study
         plan = describe_training(job.study, job.steps)
@@ -93,8 +96,12 @@ def compare(
     runs = carry_out(job.steps)
     with progress("Timing", len(job.cases) * config.profile.processes) as advance:
         summary, judged, timing_failure = job.conclude(runs, advance)
-    summary = {"name": name, "command": options.command_line()} | summary
-    comparison.write_comparison(out, summary, judged)
+    summary = {
+        "name": name,
+        "description": config.description,
+        "command": options.command_line(),
+    } | summary
+    comparison.write_comparison(out, summary, judged, config.report.pictures)
     text = "\n".join([answer.headline(summary), answer.tally(summary), *answer.caveats(summary)])
     failure = describe_failures(runs) or timing_failure
     return Result(summary, text, answer.main_table(summary), out / "report.md", failure)
@@ -110,9 +117,7 @@ def _run_folders(sources: list[str]) -> list[Path]:
 def _refuse_training_options(flags: dict[str, object], settings: list[str]) -> None:
     given = [f"--{flag}" for flag, value in flags.items() if value is not None]
     given += [
-        f"--set {text}"
-        for text in settings
-        if not text.strip().startswith(("profile", "train.target", "contrasts"))
+        f"--set {text}" for text in settings if not text.strip().startswith(_ABOUT_THE_REPORT)
     ]
     if given:
         raise InputError(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from poolbench.config import packaged_configs
+from poolbench.data import NAMED_DATA
 
 if TYPE_CHECKING:
     from poolbench.config.schema import Config
@@ -30,7 +31,8 @@ Pools = Annotated[
     ),
 ]
 Data = Annotated[
-    str | None, option("--data", metavar="DATA", help="mnist-5k, or a folder of IDX files.")
+    str | None,
+    option("--data", metavar="DATA", help=f"A path, or one of: {', '.join(NAMED_DATA)}."),
 ]
 Epochs = Annotated[
     int | None, option("--epochs", metavar="N", help="The most epochs to train for.")

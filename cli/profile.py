@@ -75,9 +75,11 @@ def profile(
     from poolbench.report import formats, timing
     from poolbench.study.plan import Study
 
-    from .runs import describe_device, describe_network, describe_timing
+    from .runs import describe_device, describe_network, describe_timing, plan_before_download
 
     inputs = listed_inputs(config, plugins, device)
+    if only_plan and in_model and (early := plan_before_download(config, device, plugins)):
+        return early
     study = Study.of(config, device, plugins) if in_model else None
     cases = list_cases(config.profile, inputs, study.subjects if study else [])
     out = out or options.RESULTS / f"{name}-profile"

@@ -2,6 +2,12 @@
 
 from collections import Counter
 
+from poolbench.config.schema import Config, TrainConfig
+from poolbench.data.download import cache_folder
+from poolbench.data.sources import needs_download
+from poolbench.devices import describe_environment
+from poolbench.plugins import Plugins
+from poolbench.pools import Pool, settle_pools
 from poolbench.profiling.cases import Case
 from poolbench.report import formats
 from poolbench.report.run import write_run_report
@@ -11,36 +17,61 @@ from poolbench.training.folder import Epoch, Run
 from poolbench.training.spec import RunSpec
 
 from .options import command_line
-from .output import progress, say
+from .output import Result, dry_run, progress, say, show_plan
 
 
 def describe_device(device: str) -> str:
-    from poolbench.devices import describe_environment
-
     environment = describe_environment(device)
     return f"{device}, {environment['gpu'] or formats.count(environment['threads'], 'thread')}"
 
 
+def _describe_pools(pools: list[Pool]) -> str:
+    return ", ".join(f"{pool.label} (kernel {pool.kernel}, stride {pool.stride})" for pool in pools)
+
+
+def _describe_recipe(train: TrainConfig) -> str:
+    epochs = formats.count(train.epochs, "epoch")
+    return (
+        f"{epochs}, {train.optimizer} at {train.lr:g}, batch {train.batch_size}, {train.precision}"
+    )
+
+
+def plan_before_download(config: Config, device: str, plugins: Plugins) -> Result | None:
+    """A dry run downloads nothing, and so tells only what it can without the data."""
+    data, model = config.data, config.model
+    if not needs_download(data.source):
+        return None
+    pools = settle_pools(config.pools, model.kernel, model.stride, plugins)
+    size = f", input {data.size}x{data.size}" if data.size else ""
+    plan = {
+        "network": f"{model.name}, widths {model.widths}{size}",
+        "data": f"{data.source}, which is not yet in {cache_folder()}",
+        "pools": _describe_pools(pools),
+        "training": _describe_recipe(config.train),
+        "device": describe_device(device),
+        "runs": f"{len(pools) * len(config.seeds) * len(data.each_fold)} in all",
+    }
+    show_plan(plan)
+    return dry_run(plan, config)
+
+
 def describe_network(study: Study) -> dict[str, str]:
-    model, splits = study.config.model, study.splits
-    pools = [f"{pool.label} (kernel {pool.kernel}, stride {pool.stride})" for pool in study.pools]
+    model, splits, folds = study.config.model, study.splits, study.config.data.folds
     return {
         "network": f"{model.name}, widths {model.widths}, input {formats.size(study.image_shape)}",
         "data": f"{study.dataset.name}: {len(splits.train):,} training, "
-        f"{len(splits.validation):,} validation and {len(splits.test):,} test images",
-        "pools": ", ".join(pools),
+        f"{len(splits.validation):,} validation and {len(splits.test):,} test images"
+        + (f" in the first of {folds} folds" if folds else ""),
+        "pools": _describe_pools(study.pools),
     }
 
 
 def describe_training(study: Study, steps: list[Step]) -> dict[str, str]:
-    train, actions = study.config.train, Counter(step.action for step in steps)
+    actions = Counter(step.action for step in steps)
     plan = describe_network(study) | {
-        "training": f"{formats.count(train.epochs, 'epoch')}, {train.optimizer} at {train.lr:g}, "
-        f"batch {train.batch_size}, {train.precision}",
+        "training": _describe_recipe(study.config.train),
         "device": describe_device(study.device),
-        "runs": ", ".join(
-            f"{actions[action]} to {action}" for action in ("train", "resume", "reuse")
-        ),
+        "runs": ", ".join(f"{actions[todo]} to {todo}" for todo in ("train", "resume", "reuse")),
     }
     if reasons := Counter(step.reason for step in steps if step.reason):
         plan["again"] = "; ".join(
@@ -79,7 +110,7 @@ def carry_out(steps: list[Step]) -> list[Run]:
 
 def _write_report(run: Run) -> None:
     with run.folder.locked():
-        write_run_report(run, command_line(), with_figures=False)
+        write_run_report(run, command_line(), with_figures=False, with_pictures=False)
 
 
 def _outcome(run: Run) -> str:
@@ -94,8 +125,7 @@ def describe_failures(runs: list[Run]) -> str | None:
     if not failed:
         return None
     first = failed[0]
-    cause = (first.record.error or "").strip().rpartition("\n")[2]
     return (
-        f"{formats.count(len(failed), 'run')} failed. {first.spec.title}: {cause}\n"
+        f"{formats.count(len(failed), 'run')} failed. {first.spec.title}: {first.record.cause}\n"
         f"The traceback is in {first.folder.path / 'report.md'}."
     )

@@ -25,6 +25,9 @@ def train(
     seed: Annotated[
         int | None, option("--seed", metavar="N", help="Default: the config's first.")
     ] = None,
+    fold: Annotated[
+        int | None, option("--fold", metavar="N", min=0, help="With data.folds. Default: 0.")
+    ] = None,
     data: options.Data = None,
     epochs: options.Epochs = None,
     settings: options.Settings = None,
@@ -47,9 +50,10 @@ def train(
     )
     if pool and len(config.pools) > 1:
         raise InputError("--pool: train takes one pool. Use `poolbench compare` for several.")
-    config = config.model_copy(
-        update={"pools": config.pools[:1], "seeds": config.seeds[:1], "contrasts": []}
-    )
+    if fold is not None and fold not in config.data.each_fold:
+        raise InputError(f"--fold: there is no fold {fold}. They count from 0, up to data.folds.")
+    one_run = {"pools": config.pools[:1], "seeds": config.seeds[:1]}
+    config = config.model_copy(update=one_run | {"contrasts": [], "more_contrasts": []})
     device, plugins = options.start(device, config.train.precision, threads, plugin)
 
     from poolbench.report.run import headline, score_table, write_run_report
@@ -58,14 +62,15 @@ def train(
     from poolbench.training.evaluation import stored_score
     from poolbench.training.run import Job
 
-    from .runs import carry_out, describe_failures, describe_training
+    from .runs import carry_out, describe_failures, describe_training, plan_before_download
 
+    if only_plan and (early := plan_before_download(config, device, plugins)):
+        return early
     study = Study.of(config, device, plugins)
-    [step] = (
-        [plan_step(Job(study.specs[0], out, plugins))]
-        if out
-        else plan_in(study, options.RESULTS / name / "runs")
-    )
+    if out:
+        step = plan_step(Job(study.specs[fold or 0], out, plugins))
+    else:
+        step = plan_in(study, options.RESULTS / name / "runs")[fold or 0]
     check_writable(step.job.path)
     plan = describe_training(study, [step]) | {"out": str(step.job.path)}
     show_plan(plan)
@@ -73,14 +78,12 @@ def train(
         return dry_run(plan, config)
 
     [run] = carry_out([step])
-    document, report = (
-        {"run": str(run.folder.path), "status": run.record.status},
-        run.folder.path / "report.md",
-    )
+    document = {"run": str(run.folder.path), "status": run.record.status}
+    report = run.folder.path / "report.md"
     if failure := describe_failures([run]):
         return Result(document, report=report, failure=failure)
     with run.folder.locked():
-        write_run_report(run, options.command_line(), with_figures=True)
+        write_run_report(run, options.command_line(), True, config.report.pictures)
     score = stored_score(run)
     return Result(
         score | document, headline(score, run.record.data.name), score_table(score), report

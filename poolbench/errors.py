@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+MOST_LISTED = 40
+
 
 class InputError(Exception):
     """Something the user gave cannot be used."""
@@ -16,4 +18,5 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     """The mend for a word that is not one of `choices`."""
     known = list(choices)
     close = get_close_matches(word, known, n=1)
-    return (f"Did you mean {close[0]}? " if close else "") + f"Choose from: {', '.join(known)}."
+    listed = ", ".join(known[:MOST_LISTED]) + (", and so on" if len(known) > MOST_LISTED else "")
+    return (f"Did you mean {close[0]}? " if close else "") + f"Choose from: {listed}."

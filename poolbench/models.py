@@ -59,6 +59,8 @@ class Network(nn.Module):
             if isinstance(layer, (nn.Conv2d, nn.Linear)):
                 seed_globally(seed, "weights", name)
                 layer.reset_parameters()
+            if isinstance(layer, nn.Conv2d) and config.init == "he":
+                nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
         seed_globally(seed, "weights", "pool")
         self.pool = make_pool(widths[0])
         self.stem[0].requires_grad_(not config.freeze_first)

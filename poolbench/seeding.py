@@ -15,6 +15,9 @@ def stream_seed(seed: int, *purpose: str | int) -> int:
 def seed_globally(seed: int, *purpose: str | int) -> None:
     """Seed the generators that code of others draws from: initialisers, and pools."""
     derived = stream_seed(seed, *purpose)
-    torch.manual_seed(derived)
+    # Not `torch.manual_seed`, which takes as long as a small step to queue its other devices.
+    torch.default_generator.manual_seed(derived)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(derived)
     np.random.seed(derived)
     random.seed(derived)

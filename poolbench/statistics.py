@@ -47,14 +47,14 @@ class Estimate:
             t_quantile(alpha, self.images) * math.sqrt(self.image_variance),
         )
 
-    def interval(self, lowest: float = -1.0) -> dict[str, float | None]:
+    def interval(self, lowest: float = -1.0, highest: float = 1.0) -> dict[str, float | None]:
         if not self.can_judge:
             return {"mean": self.mean, "low": None, "high": None}
         half = self.half_width()
         return {
             "mean": self.mean,
             "low": max(self.mean - half, lowest),
-            "high": min(self.mean + half, 1.0),
+            "high": min(self.mean + half, highest),
         }
 
     def p_value(self) -> float:

@@ -13,7 +13,8 @@ from .pool_list import pool_labels
 from .schema import Config
 from .yaml_text import MAX_BYTES, parse_yaml
 
-SECTIONS = ("data", "model", "train", "profile")
+SECTIONS = ("data", "model", "train", "profile", "report")
+CONTRASTS = ("contrasts", "more_contrasts")
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,15 @@ def load_config(source: str | None, overrides: list[Override]) -> tuple[str, Con
 
     if "pools" in values:
         values["pools"] = pool_labels(values["pools"], flags.get("pools", f"{origin}: pools"))
-    if isinstance(contrasts := values.get("contrasts"), list):
-        values["contrasts"] = [pool_labels(pair, f"{origin}: contrasts") for pair in contrasts]
+    for key in CONTRASTS:
+        if "pools" in flags and key not in flags:
+            values.pop(key, None)  # they name the config's own pools
+        if isinstance(values.get(key), list):
+            values[key] = [pool_labels(pair, f"{origin}: {key}") for pair in values[key]]
+    # So that a changed study cannot pass for the one that the config describes.
+    changed = [key for key in flags if not key.startswith(("profile", "report", "data.source"))]
+    if changed and isinstance(values.get("description"), str) and "description" not in flags:
+        values["description"] += f" Changed on the command line: {', '.join(changed)}."
     try:
         return path.stem, Config.model_validate(values)
     except ValidationError as error:

@@ -3,9 +3,11 @@
 import json
 import math
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 from ..errors import InputError
+from .schema import MAX_POOLS
 from .yaml_text import parse_yaml
 
 Option = bool | int | float | str | None
@@ -56,19 +58,38 @@ def pool_labels(entries: Any, origin: str) -> Any:
         return entries
     words = []
     for entry in entries:
-        if isinstance(entry, dict) and isinstance(entry.get("name"), str):
-            pool = PoolChoice(entry["name"])
-            for key in entry.keys() - {"name"}:
-                pool.tune(key, entry[key], origin)
-            entry = pool.label
-        if not isinstance(entry, str):
-            raise InputError(
-                f"{origin}: {entry!r} is not a pool. Write a name, or a mapping such as "
-                "{name: regularized, window: 5}."
-            )
-        words.append(entry)
+        if isinstance(entry, dict) and "name" in entry:
+            words += _grid(entry, origin)
+        elif isinstance(entry, str):
+            words.append(entry)
+        else:
+            raise _not_a_pool(entry, origin)
     # Joined, since YAML splits [regularized,window=5] at its comma.
     return [pool.label for pool in parse_pools(",".join(words), origin)]
+
+
+def _grid(entry: dict[Any, Any], origin: str) -> list[str]:
+    """A pool for each combination of the values that are lists. The name varies fastest."""
+    keys = [*(key for key in entry if key != "name"), "name"]
+    axes = [entry[key] if isinstance(entry[key], list) else [entry[key]] for key in keys]
+    if not 0 < (size := math.prod(map(len, axes))) <= MAX_POOLS:
+        raise InputError(f"{origin}: a grid gives {size:,} pools. Make it give 1 to {MAX_POOLS}.")
+    labels = []
+    for *values, name in product(*axes):
+        if not isinstance(name, str):
+            raise _not_a_pool(entry, origin)
+        pool = PoolChoice(name)
+        for key, value in zip(keys, values, strict=False):
+            pool.tune(key, value, origin)
+        labels.append(pool.label)
+    return labels
+
+
+def _not_a_pool(entry: Any, origin: str) -> InputError:
+    return InputError(
+        f"{origin}: {entry!r} is not a pool. Write a name, or a mapping such as "
+        "{name: regularized, window: 5}."
+    )
 
 
 def _text(value: Option) -> str:

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 Layout = Literal["nchw", "channels_last"]
 Dtype = Literal["float32", "float16", "bfloat16", "float64"]
@@ -13,7 +13,10 @@ Side = Annotated[int, Field(ge=1, le=4096)]
 Width = Annotated[int, Field(ge=1, le=8192)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+ClassName = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
+Pair = Field(min_length=2, max_length=2)
 
+MAX_POOLS = 100
 MAX_SEEDS = 1000
 MAX_PROFILED_ELEMENTS = 2**30
 NETWORK_DEFAULTS: dict[str, dict[str, Any]] = {
@@ -31,14 +34,27 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
 
 
 class DataConfig(Section):
-    source: str = setting("mnist-5k", "a data set's name, or a folder of IDX files", min_length=1)
+    source: str = setting("mnist-5k", "a data set's name, or the path of a copy", min_length=1)
+    classes: list[ClassName] | None = setting(None, "use only these classes", min_length=2)
     size: Side | None = setting(30, "the side that images are resized to; null keeps their size")
     channels: Literal[1, 3] | None = setting(None, "1 for grey, 3 for RGB; null keeps the data's")
     test: float = setting(0.2, "the share held out where the data has no test set", gt=0, lt=1)
+    test_last: Count | None = setting(None, "test on the last so many of each class instead")
+    folds: int | None = setting(None, "cross-validate over all images instead", ge=2, le=100)
     validation: Fraction = setting(0.1, "the share of the rest that picks the epoch; 0 for none")
     split_seed: Seed = setting(0, "fixes the test set for all seeds")
     train_limit: Count | None = setting(None, "use at most this many images to train and validate")
     test_limit: Count | None = setting(None, "use at most this many test images")
+
+    @property
+    def each_fold(self) -> list[int | None]:
+        return [*range(self.folds)] if self.folds else [None]
+
+    @model_validator(mode="after")
+    def _folds_test_everything(self) -> Self:
+        if self.folds and self.test_limit:
+            raise ValueError("data.folds: folds test on every image. Set data.test_limit to null")
+        return self
 
 
 class ModelConfig(Section):
@@ -48,6 +64,7 @@ class ModelConfig(Section):
     stride: Side | None = setting(None, "the stride of those pools; null for the kernel")
     hidden: list[Width] = setting([], "the widths of hidden linear layers, as a list", max_length=8)
     dropout: Fraction = setting(0.0, "the share dropped before each linear layer")
+    init: Literal["pytorch", "he"] = setting("pytorch", "the convolutions' initial weights")
     freeze_first: bool = setting(False, "keep the first convolution at its initial weights")
 
     @model_validator(mode="before")
@@ -80,7 +97,7 @@ class TrainConfig(Section):
     patience: Count | None = setting(None, "stop after this many epochs without improvement")
     precision: Literal["fp32", "tf32", "bf16"] = setting("fp32", "the arithmetic")
     layout: Layout = setting("nchw", "the memory format of the feature maps")
-    target: float = setting(0.9, "the test accuracy that convergence is timed to", gt=0, le=1)
+    target: float = setting(0.95, "the test accuracy that convergence is timed to", gt=0, le=1)
 
     @model_validator(mode="after")
     def _no_setting_is_ignored(self) -> Self:
@@ -132,22 +149,41 @@ class ProfileConfig(Section):
         return self
 
 
+class ReportConfig(Section):
+    pairs: list[Annotated[list[ClassName], Pair]] = setting(
+        [], "pairs of classes whose confusions are followed epoch by epoch", max_length=12
+    )
+    epochs: list[Count] = setting([], "more epochs to show the classes at", max_length=8)
+    groups: dict[str, Annotated[list[ClassName], Field(min_length=1)]] = setting(
+        {}, "named lists of classes, each judged on its own images", max_length=12
+    )
+    pictures: bool = setting(True, "show images of the data, and their feature maps")
+
+    @property
+    def named_classes(self) -> list[tuple[str, list[str]]]:
+        pairs = [("report.pairs", pair) for pair in self.pairs]
+        return pairs + [("report.groups", group) for group in self.groups.values()]
+
+
 class Config(Section):
+    description: str | None = setting(None, "a sentence for the top of the report")
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
     profile: ProfileConfig = ProfileConfig()
+    report: ReportConfig = ReportConfig()
     pools: list[str] = setting(
         ["max", "avg", "regularized", "seam"],
         "the pools; the first is the baseline",
-        max_length=100,
+        max_length=MAX_POOLS,
     )
     seeds: list[Seed] = setting(
         [0, 1, 2, 3, 4], "a number of seeds, or a list of them", min_length=1, max_length=MAX_SEEDS
     )
-    contrasts: list[Annotated[list[str], Field(min_length=2, max_length=2)]] = setting(
-        [], "[candidate, baseline] pairs to judge; empty for each pool against the first"
+    contrasts: list[Annotated[list[str], Pair]] = setting(
+        [], "[candidate, baseline] pairs to judge, in place of each pool against the first"
     )
+    more_contrasts: list[Annotated[list[str], Pair]] = setting([], "pairs to judge besides those")
 
     @field_validator("seeds", mode="before")
     @classmethod

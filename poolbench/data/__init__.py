@@ -1,3 +1,12 @@
 """Data sets: uint8 images with labels, read once and split by seed."""
 
-NAMED_DATA = ("mnist-5k",)
+NAMED_DATA = (
+    "mnist-5k",
+    "mnist",
+    "fashion-mnist",
+    "emnist",
+    "cifar10",
+    "cifar100",
+    "cub",
+    "kylberg",
+)

@@ -2,34 +2,87 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+
+from ..errors import InputError, suggest
+
+MAX_BYTES = 16 * 2**30
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
-    images: np.ndarray  # (N, C, H, W) uint8, as stored
+    images: np.ndarray  # (N, C, H, W) uint8
     labels: np.ndarray  # (N,) int64, places in `classes`
     ids: np.ndarray  # (N,) text that names an image whatever the split
     classes: list[str]
     is_test: np.ndarray | None = None  # (N,) bool, where the data comes with a test set
     credit: str | None = None
+    whole: int | None = None  # the images of the published set, where this is one
+    fingerprints: np.ndarray | None = None  # (N, 32) uint8 digests, where each image is a file
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @cached_property
     def hash(self) -> str:
-        own_test = 0 if self.is_test is None else int(self.is_test.sum())
-        return hashlib.sha256(f"{self.hash_of(slice(None))} {own_test}".encode()).hexdigest()
+        own_test = b"" if self.is_test is None else self.is_test.tobytes()
+        return hashlib.sha256(self.hash_of(slice(None)).encode() + own_test).hexdigest()
 
     def hash_of(self, rows: np.ndarray | slice) -> str:
-        """Of the content alone: a copy elsewhere, or gzipped, is the same data."""
-        images = np.ascontiguousarray(self.images[rows])
-        state = hashlib.sha256(json.dumps([images.shape, self.classes]).encode())
-        state.update(images.data)
+        """Of the content alone: a copy elsewhere, gzipped or at another size is the same data."""
+        content = self.content(rows)
+        state = hashlib.sha256(json.dumps([content.shape, self.classes]).encode())
+        state.update(content.tobytes())
         state.update(self.labels[rows].astype("<i8").tobytes())
         return state.hexdigest()
+
+    def content(self, rows: np.ndarray | slice) -> np.ndarray:
+        """For each of the rows, bytes that are equal for copies of one image."""
+        return np.asarray((self.images if self.fingerprints is None else self.fingerprints)[rows])
+
+    def with_classes(self, wanted: Sequence[str]) -> "Dataset":
+        """Only the images of these classes, labelled in this order."""
+        places = find_classes(wanted, self.classes, "data.classes")
+        relabelled = np.full(len(self.classes), -1)
+        relabelled[places] = np.arange(len(places))
+        labels = relabelled[self.labels]
+        rows = labels >= 0
+        return replace(
+            self,
+            images=self.images[rows],
+            labels=labels[rows],
+            ids=self.ids[rows],
+            classes=[self.classes[place] for place in places],
+            is_test=None if self.is_test is None else self.is_test[rows],
+        )
+
+
+def find_classes(wanted: Sequence[str], classes: list[str], key: str) -> list[int]:
+    """Their places. Unless it is ambiguous, case and underscores for spaces do not matter."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[_\s]+", " ", name).casefold()
+
+    places = []
+    for name in wanted:
+        alike = [other for other in classes if plain(other) == plain(name)]
+        if name not in classes and len(alike) != 1:
+            raise InputError(f"{key}: the data has no class {name}. {suggest(name, classes)}")
+        places.append(classes.index(name if name in classes else alike[0]))
+    if len(set(places)) < len(places):
+        raise InputError(f"{key}: a class is repeated. Name each once.")
+    return places
+
+
+def check_fits_memory(images: int, shape: tuple[int, ...]) -> None:
+    if images * np.prod(shape, dtype=float) > MAX_BYTES:
+        raise InputError(
+            f"data.size: {images:,} images of {shape[1]}x{shape[2]} take over "
+            f"{MAX_BYTES // 2**30} GiB. Use a smaller size, or fewer images."
+        )

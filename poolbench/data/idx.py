@@ -5,22 +5,51 @@ import math
 import re
 import struct
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
+from ..storage import checksum
 from .dataset import Dataset
 
 _NAME = re.compile(
     r"(?P<family>[^.]*?)(?P<split>train|t10k|test)[-_](?P<kind>images|labels)[-_.]idx\d[-_]ubyte(\.gz)?",
-    re.IGNORECASE,
 )
 _UNSIGNED_BYTES = 0x08
 
+MNIST_CREDIT = "MNIST, by Yann LeCun, Corinna Cortes and Christopher Burges (CC BY-SA 3.0)"
+FASHION_CREDIT = "Fashion-MNIST, by Han Xiao, Kashif Rasul and Roland Vollgraf (MIT licence)"
+EMNIST_CREDIT = "EMNIST, by Cohen, Afshar, Tapson and van Schaik (2017)"
+_BALANCED = "emnist-balanced-"
+_EMNIST_LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabdefghnqrt"  # Balanced's labels 10 to 46
+_CLOTHES = [
+    "T-shirt/top",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
+]
+# These two have the same file names, and are told apart by the SHA-256 of their training labels.
+_KNOWN = {
+    "1feba77c54802fa5": ("MNIST", MNIST_CREDIT, list("0123456789")),
+    "657fbd221bfc9f41": ("Fashion-MNIST", FASHION_CREDIT, _CLOTHES),
+}
 
-def read_idx_folder(folder: Path) -> Dataset:
-    files, family = _find_files(folder)
+Files = dict[tuple[str, str], Path]  # by split and kind
+
+
+def read_idx_folder(folder: Path) -> Dataset | None:
+    found = _find_files(folder)
+    if not found:
+        return None
+    family, files = found
     splits = {
         split: _read_pair(files, split, folder)
         for split in ("train", "test")
@@ -28,52 +57,60 @@ def read_idx_folder(folder: Path) -> Dataset:
     }
     sizes = {split: images.shape[1:] for split, (images, _) in splits.items()}
     if len(set(sizes.values())) > 1:
-        raise InputError(
-            f"{folder}: the images differ in size ({sizes}). Use files of one data set."
-        )
+        raise InputError(f"{folder}: the images differ in size ({sizes}). Use one set's files.")
 
-    images = np.concatenate([images for images, _ in splits.values()])
-    if family.lower().startswith("emnist"):  # which is stored on its side
-        images = np.ascontiguousarray(images.swapaxes(1, 2))
+    images = np.concatenate([images for images, _ in splits.values()])[:, None]
     stored = {split: labels for split, (_, labels) in splits.items()}
     values, labels = np.unique(np.concatenate(list(stored.values())), return_inverse=True)
     ids = np.array([f"{split}/{row}" for split in stored for row in range(len(stored[split]))])
-    is_test = np.arange(len(ids)) >= len(splits["train"][1]) if len(splits) == 2 else None
-    classes = [str(value) for value in values]
-    return Dataset(folder.name, images[:, None], labels.astype(np.int64), ids, classes, is_test)
+    is_test = np.arange(len(ids)) >= len(stored["train"]) if len(stored) == 2 else None
+    dataset = Dataset(
+        folder.name, images, labels.astype(np.int64), ids, [*map(str, values)], is_test
+    )
+    if family.startswith("emnist"):
+        return _as_emnist(dataset, family)
+    if known := _KNOWN.get(checksum(next(iter(stored.values())).tobytes())[:16]):
+        return replace(dataset, name=known[0], credit=known[1], classes=known[2], whole=70_000)
+    return dataset
 
 
-def _find_files(folder: Path) -> tuple[dict[tuple[str, str], Path], str]:
+def _as_emnist(dataset: Dataset, family: str) -> Dataset:
+    """Upright. Of Balanced, the 37 letter classes that the regularized-pooling paper uses."""
+    upright = np.ascontiguousarray(dataset.images.swapaxes(2, 3))
+    dataset = replace(dataset, name=family.strip("-_"), images=upright, credit=EMNIST_CREDIT)
+    if family != _BALANCED:
+        return dataset
+    letters = {str(10 + number): letter for number, letter in enumerate(_EMNIST_LETTERS)}
+    dataset = dataset.with_classes([label for label in dataset.classes if label in letters])
+    names = [letters[label] for label in dataset.classes]
+    return replace(dataset, name="EMNIST", classes=names, whole=88_800 + 14_800)
+
+
+def _find_files(folder: Path) -> tuple[str, Files] | None:
+    sets: dict[tuple[Path, str], Files] = {}
     # Deeper too, where torchvision (MNIST/raw) and unpacked archives put them.
     for pattern in ("*", "*/*", "*/*/*"):
-        paths = sorted(folder.glob(pattern), reverse=True)  # so a plain file overrides its .gz
-        found = [
-            (m, path) for path in paths if (m := _NAME.fullmatch(path.name)) and path.is_file()
-        ]
-        if found:
+        for path in sorted(folder.glob(pattern), reverse=True):  # a plain file overrides its .gz
+            if (match := _NAME.fullmatch(path.name.lower())) and path.is_file():
+                role = ("train" if match["split"] == "train" else "test", match["kind"])
+                sets.setdefault((path.parent, match["family"]), {})[role] = path
+        if sets:
             break
     else:
+        return None
+
+    places = [place for place, files in sets.items() if "images" in {kind for _, kind in files}]
+    places = [place for place in places if place[1] == _BALANCED] or places or list(sets)[:1]
+    if len(places) > 1:
+        first, second = (next(iter(sets[place].values())) for place in places[:2])
         raise InputError(
-            f"data.source: {folder} holds no IDX files. Give a folder with "
-            "train-images-idx3-ubyte, train-labels-idx1-ubyte and their t10k twins, gzipped or not."
+            f"data.source: {folder} holds several data sets, such as {first} and {second}. "
+            "Give a folder with the files of one."
         )
-
-    files: dict[tuple[str, str], Path] = {}
-    for match, path in found:
-        role = ("train" if match["split"].lower() == "train" else "test", match["kind"].lower())
-        twin = files.get(role, path)
-        if match["family"] != found[0][0]["family"] or twin.parent != path.parent:
-            raise InputError(
-                f"data.source: {folder} holds several data sets, such as {found[0][1]} and {path}. "
-                "Give a folder with the files of one."
-            )
-        files[role] = path
-    return files, found[0][0]["family"]
+    return places[0][1], sets[places[0]]
 
 
-def _read_pair(
-    files: dict[tuple[str, str], Path], split: str, folder: Path
-) -> tuple[np.ndarray, np.ndarray]:
+def _read_pair(files: Files, split: str, folder: Path) -> tuple[np.ndarray, np.ndarray]:
     for kind in ("images", "labels"):
         if (split, kind) not in files:
             raise InputError(f"data.source: {folder} lacks the {split} {kind} file. Add it.")

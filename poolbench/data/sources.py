@@ -6,25 +6,58 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
-from . import NAMED_DATA
+from ..config.schema import DataConfig
+from ..errors import InputError, suggest
+from . import NAMED_DATA, download
+from .albums import read_class_folders, read_cub, read_kylberg
+from .cifar import read_cifar
 from .dataset import Dataset
-from .idx import read_idx_folder
+from .idx import MNIST_CREDIT, read_idx_folder
+from .photos import is_hidden
 
-MNIST_CREDIT = "MNIST, by Yann LeCun, Corinna Cortes and Christopher Burges (CC BY-SA 3.0)"
+
+def load_dataset(config: DataConfig) -> Dataset:
+    return _load(config.source, config.size, tuple(config.classes or ()))
+
+
+def needs_download(source: str) -> bool:
+    return source in NAMED_DATA and source != "mnist-5k" and not download.is_fetched(source)
 
 
 @lru_cache(maxsize=2)
-def load_dataset(source: str) -> Dataset:
+def _load(source: str, size: int | None, classes: tuple[str, ...]) -> Dataset:
     if source == "mnist-5k":
-        return _mnist_5k()
-    path = Path(source).expanduser()
-    if not path.is_dir():
+        return _mnist_5k().with_classes(classes) if classes else _mnist_5k()
+    path = download.fetch(source) if source in NAMED_DATA else Path(source).expanduser().resolve()
+    if not path.exists():
         raise InputError(
-            f"data.source: {path} is not a folder. Give a folder of IDX files, "
-            f"or a data set's name: {', '.join(NAMED_DATA)}."
+            f"data.source: {path} does not exist. Give the path of a data set, or a name. "
+            + suggest(path.name, NAMED_DATA)
         )
-    return read_idx_folder(path.resolve())
+    dataset = _recognise(path, size, classes) if path.is_dir() else None
+    if dataset is None and (archives := _archives(path)):
+        dataset = _recognise(download.unpack(archives), size, classes)
+    if dataset is None:
+        raise InputError(
+            f"data.source: {path} holds no data set that poolbench knows. Give a folder or an "
+            "archive of IDX files, CIFAR (Python version), CUB-200-2011 or Kylberg, or one with "
+            "a folder of pictures for each class."
+        )
+    return dataset
+
+
+def _recognise(folder: Path, size: int | None, classes: tuple[str, ...]) -> Dataset | None:
+    if packed := read_cifar(folder) or read_idx_folder(folder):
+        return packed.with_classes(classes) if classes else packed
+    readers = (read_cub, read_kylberg, read_class_folders)
+    return next(filter(None, (read(folder, size, classes) for read in readers)), None)
+
+
+def _archives(path: Path) -> list[Path]:
+    found = (
+        [p for p in sorted(path.iterdir()) if not is_hidden(p, path)] if path.is_dir() else [path]
+    )
+    return [file for file in found if file.name.lower().endswith(download.ARCHIVES)]
 
 
 def _mnist_5k() -> Dataset:

@@ -19,41 +19,70 @@ class Splits:
     test: np.ndarray
 
 
-def split(dataset: Dataset, config: DataConfig, seed: int) -> Splits:
-    def take(
-        rows: np.ndarray, count: int | None, *stream: int | str
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return _take(rows, dataset.labels[rows], count, stream_seed(config.split_seed, *stream))
+def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = None) -> Splits:
+    def take(rows: np.ndarray, count: int | None, *stream: int | str) -> np.ndarray:
+        if count is None:
+            return rows
+        rank = _rank(dataset, rows, stream_seed(config.split_seed, *stream))
+        return rows[rank <= np.sort(rank)[:count][-1]] if count and len(rows) else rows[:0]
 
     rows = np.arange(len(dataset))
-    if dataset.is_test is None:
-        test, rest = take(rows, max(1, round(config.test * len(rows))), "test")
+    if config.folds:
+        test = rows[_folds(dataset, config) == fold]
+    elif config.test_last:
+        members = [rows[dataset.labels == label] for label in range(len(dataset.classes))]
+        test = np.sort(np.concatenate([own[-config.test_last :] for own in members]))
+    elif dataset.is_test is not None:
+        test = rows[dataset.is_test]
     else:
-        test, rest = rows[dataset.is_test], rows[~dataset.is_test]
-    test, _ = take(test, config.test_limit, "test_limit")
-    rest, _ = take(rest, config.train_limit, "train_limit")
+        test = take(rows, max(1, round(config.test * len(rows))), "test")
+    originals = _originals(dataset)
+    rest = take(rows[~np.isin(originals, originals[test])], config.train_limit, "train_limit")
+    test = take(test, config.test_limit, "test_limit")
     held_out = max(1, round(config.validation * len(rest))) if config.validation else 0
-    validation, train = take(rest, held_out, "validation", seed)
+    validation = take(rest, held_out, "validation", seed)
+    train = np.setdiff1d(rest, validation)
 
-    if len(np.unique(dataset.labels[train])) < 2:
+    if len(np.unique(dataset.labels[train])) < 2 or not len(test):
         raise InputError(
-            f"data: {dataset.name} leaves {len(train)} training image(s), of fewer than "
-            "two classes. Use more data, or lower data.test and data.validation."
+            f"data: {dataset.name} leaves {len(test)} image(s) for testing and {len(train)} for "
+            f"training, of {len(np.unique(dataset.labels[train]))} class(es). Training needs two "
+            "classes, and testing an image: use more data, or hold out less."
         )
     return Splits(train, validation, test)
 
 
-def _take(
-    rows: np.ndarray, labels: np.ndarray, count: int | None, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """`count` of the rows with the classes in proportion, and the others."""
-    if count is None:
-        return rows, rows[:0]
+def _originals(dataset: Dataset) -> np.ndarray:
+    """For each row, the first with the same file. Copies never lie on both sides of a split."""
+    if dataset.fingerprints is None:
+        return np.arange(len(dataset))
+    _, first, copy_of = np.unique(dataset.fingerprints, True, True, axis=0)
+    return np.asarray(first[copy_of.ravel()])
+
+
+def _shuffled(dataset: Dataset, rows: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The labels of the distinct images among `rows`, shuffled, and each row's place in that."""
+    distinct, copy_of = np.unique(_originals(dataset)[rows], return_inverse=True)
     # RandomState's stream is frozen, so a stored run finds its test set with any later NumPy.
-    order = np.random.RandomState(seed).permutation(len(rows))
-    place = np.empty(len(rows))  # how far through its class each row comes, from 0 to 1
+    order = np.random.RandomState(seed).permutation(len(distinct))
+    return dataset.labels[distinct[order]], np.argsort(order)[copy_of]
+
+
+def _rank(dataset: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
+    """A random order of `rows` whose every beginning has the classes in proportion."""
+    labels, places = _shuffled(dataset, rows, seed)
+    progress = np.empty(len(labels))  # how far through its class each comes, from 0 to 1
     for label in np.unique(labels):
-        members = np.flatnonzero(labels[order] == label)
-        place[members] = (np.arange(len(members)) + 0.5) / len(members)
-    ranked = rows[order[np.argsort(place, kind="stable")]]
-    return np.sort(ranked[:count]), np.sort(ranked[count:])
+        members = np.flatnonzero(labels == label)
+        progress[members] = (np.arange(len(members)) + 0.5) / len(members)
+    return np.asarray(np.argsort(np.argsort(progress, kind="stable"))[places])
+
+
+def _folds(dataset: Dataset, config: DataConfig) -> np.ndarray:
+    """Each row's fold: the images are dealt out like cards, a class at a time."""
+    assert config.folds
+    seed = stream_seed(config.split_seed, "folds")
+    labels, places = _shuffled(dataset, np.arange(len(dataset)), seed)
+    if config.folds > len(labels):
+        raise InputError(f"data.folds: there are only {len(labels)} images. Use fewer folds.")
+    return np.asarray(np.argsort(np.argsort(labels, kind="stable"))[places] % config.folds)

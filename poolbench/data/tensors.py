@@ -9,11 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..config.schema import DataConfig
-from ..errors import InputError
 from ..pooling.arguments import memory_format
-from .dataset import Dataset
+from .dataset import Dataset, check_fits_memory
 
-MAX_BYTES = 16 * 2**30
 _ELEMENTS_AT_ONCE = 2**24
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -25,11 +23,7 @@ def image_shape(dataset: Dataset, config: DataConfig) -> tuple[int, ...]:
         len(dataset),
         sum(limit or len(dataset) for limit in (config.train_limit, config.test_limit)),
     )
-    if images * np.prod(shape) > MAX_BYTES:
-        raise InputError(
-            f"data.size: {images:,} images of {shape[1]}x{shape[2]} take over "
-            f"{MAX_BYTES // 2**30} GiB. Lower it, or set data.train_limit and data.test_limit."
-        )
+    check_fits_memory(images, shape)
     return shape
 
 

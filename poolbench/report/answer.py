@@ -39,12 +39,20 @@ def _finding(contrast: Document, summary: Document) -> str:
     return f"{name} is unclear (within {formats.points(bound)} points)"
 
 
+def data_used(summary: Document) -> str:
+    data = summary["data"]
+    used = data["test"] + (0 if data["folds"] else data["train"] + data["validation"])
+    if data["whole"] and used < data["whole"]:
+        return f"It used {used:,} of the {data['whole']:,} images of {data['name']}."
+    return f"It used {formats.count(used, 'image')}."
+
+
 def tally(summary: Document) -> str:
     """What became of the runs."""
     pools, target = summary["pools"], formats.percent(summary["target"]).replace(".0%", "%")
 
     def of_status(status: str) -> list[int]:
-        return [sum(run["status"] == status for run in pool["runs"]) for pool in pools]
+        return [sum(run["status"] == status for run in pool["seeds"]) for pool in pools]
 
     outcomes = {
         "failed": of_status("failed"),
@@ -55,7 +63,8 @@ def tally(summary: Document) -> str:
     for outcome, counts in outcomes.items():
         if by_pool := [f"{p['name']}: {n}" for p, n in zip(pools, counts, strict=True) if n]:
             troubles.append(f"{sum(counts)} {outcome} ({', '.join(by_pool)})")
-    runs = formats.count(sum(len(pool["runs"]) for pool in pools), "run")
+    noun = "cross-validation" if summary["data"]["folds"] else "run"
+    runs = formats.count(sum(len(pool["seeds"]) for pool in pools), noun)
     if troubles:
         return f"Of {runs}, {'; '.join(troubles)}."
     return f"Of {runs}, none failed or diverged, and each reached {target}."
@@ -63,6 +72,11 @@ def tally(summary: Document) -> str:
 
 def caveats(summary: Document) -> list[str]:
     notes = []
+    if folds := summary["data"]["folds"]:
+        notes.append(
+            f"Each seed's score is over {folds} folds. Their training sets overlap, so intervals "
+            "are approximate: expect false verdicts in 7 to 13% of cases rather than 5%."
+        )
     for contrast in summary["contrasts"]:
         pair = f"{contrast['candidate']} and {contrast['baseline']}"
         ours, theirs = contrast["parameters"]
@@ -86,11 +100,17 @@ def caveats(summary: Document) -> list[str]:
     for pool in summary["pools"]:
         if (
             summary["data"]["test"] < MIN_IMAGES
-            or sum("accuracy" in run for run in pool["runs"]) == 1
+            or sum("accuracy" in run for run in pool["seeds"]) == 1
         ):
             notes.append(
                 "With one seed, or few test images, a pool's interval covers the test set alone."
             )
+        notes += [
+            f"A run of {pool['name']} failed: {run['error']} (see runs/{run['folder']}/report.md)."
+            for trial in pool["seeds"]
+            for run in trial["runs"]
+            if run["error"]
+        ]
         if not pool["cost"]["layer"]:
             notes.append(
                 f"There is no timing of {pool['name']}: {summary['untimed'][pool['name']]}"
@@ -101,7 +121,12 @@ def caveats(summary: Document) -> list[str]:
 
 
 def main_table(summary: Document) -> Table:
-    contrasts = {contrast["candidate"]: contrast for contrast in reversed(summary["contrasts"])}
+    baselines = {pool["name"] for pool in summary["pools"] if pool["verdict"] == "baseline"}
+    contrasts = {
+        contrast["candidate"]: contrast
+        for contrast in reversed(summary["contrasts"])
+        if contrast["candidate"] not in baselines
+    }
     several_baselines = len({contrast["baseline"] for contrast in contrasts.values()}) > 1
     rows = []
     for pool in summary["pools"]:

@@ -2,173 +2,160 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from ..storage import Document
 from ..study.arms import Arm
 from ..study.summary import SUMMARY_FORMAT
-from . import answer, figures, formats, timing
+from ..training.folder import Run
+from . import answer, classes, formats, pictures, timing
+from .figures import confusions, cost, curves
+from .figures.canvas import Look, assign_looks
 from .markdown import Table, claim, write_report
 
-FIGURES = ("convergence", "accuracy-latency", "confusions", "feature-maps")
+FIGURES = (
+    *("convergence", "accuracy-latency", "pairs", "confusions", "confusions-epoch-[0-9]*"),
+    *pictures.FIGURES,
+)
 
 
-def _figure(out: Path, name: str) -> Path:
-    return out / "figures" / f"{name}.png"
+def _figures_in(out: Path) -> list[Path]:
+    return [path for name in FIGURES for path in out.glob(f"figures/{name}.png")]
 
 
 def claim_folder(out: Path) -> None:
-    claim(
-        out / "report.md",
-        out / "summary.json",
-        SUMMARY_FORMAT,
-        [_figure(out, name) for name in FIGURES],
-    )
+    claim(out / "report.md", out / "summary.json", SUMMARY_FORMAT, _figures_in(out))
 
 
-def write_comparison(out: Path, summary: Document, arms: list[Arm]) -> None:
+def write_comparison(out: Path, summary: Document, arms: list[Arm], with_pictures: bool) -> None:
     SUMMARY_FORMAT.write(out / "summary.json", summary)
-    scored = [pool for pool in summary["pools"] if pool["confusion"]]
-    timed = [pool for pool in scored if pool["cost"]["layer"]]
-    map_seed, maps = _same_feature_maps(arms)
+    for figure in _figures_in(out):  # no figure of an earlier command may outlive its report
+        figure.unlink()
+    looks = assign_looks([pool["name"] for pool in summary["pools"]])
+    scored = [pool for pool in summary["pools"] if pool["per_class"]]
+    shown = None
+    if scored:
+        _draw(out / "figures", summary, scored, looks)
+    if scored and with_pictures:
+        shown = pictures.draw_pictures(out / "figures", _runs_of_one_seed(arms), "initial", looks)
+
+    snapshots = summary["snapshots"]
     write_report(
         out / "report.md",
         "comparison",
         summary=summary,
         headline=answer.headline(summary),
         tally=answer.tally(summary),
+        data_used=answer.data_used(summary),
         caveats=answer.caveats(summary),
         main_table=answer.main_table(summary),
         contrasts=_contrast_table(summary),
-        convergence=_convergence_table(summary),
-        costs=timing.overview_tables(summary["profile"]) if summary["profile"] else {},
-        confused=_confused_table(scored, summary["data"]["classes"]),
         seeds=_seed_table(summary),
+        convergence=_convergence_table(summary),
+        areas=_area_table(summary),
+        costs=timing.overview_tables(summary["profile"]) if summary["profile"] else {},
+        measures=classes.measure_table(scored),
+        errors=classes.commonest_errors(snapshots[0]["confusions"], summary["data"]["classes"]),
+        snapshots=[(s, classes.change_table(s), classes.group_table(s)) for s in snapshots],
+        pairs=classes.pair_table(summary["pairs"]),
         settings=settings_table(summary["pools"][0]["settings"]),
-        failures=[
-            (p["name"], run) for p in summary["pools"] for run in p["runs"] if "error" in run
-        ],
         scored=bool(scored),
-        timed=bool(timed),
-        map_seed=map_seed,
-        unmapped=[arm.name for arm in arms if arm.name not in maps],
+        timed=any(pool["cost"]["layer"] for pool in scored),
+        pictures=shown,
     )
 
-    for name in FIGURES:  # no figure of an earlier command may outlive its report
-        _figure(out, name).unlink(missing_ok=True)
-    if not scored:
-        return
-    looks = figures.assign_looks([pool["name"] for pool in summary["pools"]])
-    curves = {pool["name"]: pool["curves"] for pool in scored}
-    figures.convergence(_figure(out, "convergence"), curves, looks, summary["target"])
-    if timed:
-        figures.accuracy_against_latency(_figure(out, "accuracy-latency"), timed, looks)
-    matrices = {pool["name"]: pool["confusion"] for pool in scored}
-    figures.confusions(_figure(out, "confusions"), matrices, summary["data"]["classes"], looks)
-    figures.feature_maps(_figure(out, "feature-maps"), maps, "initial", looks)
+
+def _draw(folder: Path, summary: Document, scored: list[Document], looks: dict[str, Look]) -> None:
+    curves.convergence(folder / "convergence.png", _by_geometry(scored), looks, summary["target"])
+    if timed := [pool for pool in scored if pool["cost"]["layer"]]:
+        cost.accuracy_against_latency(folder / "accuracy-latency.png", timed, looks)
+    if summary["pairs"]:
+        curves.pair_confusions(folder / "pairs.png", summary["pairs"], looks)
+    for snapshot in summary["snapshots"]:
+        path = folder / f"confusions{f'-epoch-{epoch}' if (epoch := snapshot['epoch']) else ''}.png"
+        confusions.confusions(path, snapshot["confusions"], summary["data"]["classes"], looks)
 
 
-def _same_feature_maps(arms: list[Arm]) -> tuple[int | None, dict[str, dict[str, np.ndarray]]]:
-    """The seed that most arms finished, and the arrays of those whose pool saw the same maps."""
+def _by_geometry(pools: list[Document]) -> dict[str, dict[str, Document]]:
+    """A grid's curves get a row for each kernel and stride, where each then has company."""
+    rows: dict[str, dict[str, Document]] = {}
+    for pool in pools:
+        title = "kernel {}, stride {}".format(
+            *map(pool["settings"].get, ("pool.kernel", "pool.stride"))
+        )
+        rows.setdefault(title, {})[pool["name"]] = pool["curves"]
+    if len(rows) > 1 and all(len(row) > 1 for row in rows.values()):
+        return rows
+    return {"": {pool["name"]: pool["curves"] for pool in pools}}
+
+
+def _runs_of_one_seed(arms: list[Arm]) -> dict[str, Run]:
+    """Of the first seed that most arms finished, and its first fold."""
     seeds = sorted(seed for arm in arms for seed in arm.finished)
-    if not seeds:
-        return None, {}
     seed = max(seeds, key=seeds.count)
-    stored = {arm.name: arm.finished[seed].arrays for arm in arms if seed in arm.finished}
-    first = next(iter(stored.values()))["initial_before"]
-    return seed, {
-        name: arrays
-        for name, arrays in stored.items()
-        if arrays["initial_before"].shape == first.shape
-        and np.allclose(arrays["initial_before"], first, atol=1e-3)
-    }
+    return {arm.name: arm.finished[seed].runs[0] for arm in arms if seed in arm.finished}
 
 
 def _contrast_table(summary: Document) -> Table:
-    header = [
-        "Candidate",
-        "Baseline",
-        "Verdict",
-        "Seeds",
-        "Difference, points",
-        "p",
-        "p after Holm",
-    ]
+    losses = {pool["name"]: formats.number(pool["loss"]["mean"]) for pool in summary["pools"]}
+    rows = []
+    for contrast in summary["contrasts"]:
+        judged = contrast["difference"]["low"] is not None
+        rows.append(
+            [
+                *(contrast[key] for key in ("candidate", "baseline", "verdict")),
+                formats.points_interval(contrast["difference"]),
+                formats.p_value(contrast["p_holm"]) if judged else formats.MISSING,
+                f"{losses[contrast['candidate']]} and {losses[contrast['baseline']]}",
+                formats.signed_interval(contrast["loss_difference"], decimals=3),
+            ]
+        )
+    header = ["Candidate", "Baseline", "Verdict", "Difference, points", "p after Holm"]
+    return Table([*header, "Test losses", "Their difference"], rows, text_columns=3)
+
+
+def _area_table(summary: Document) -> Table:
     rows = [
         [
-            contrast["candidate"],
-            contrast["baseline"],
-            contrast["verdict"],
-            str(len(contrast["seeds"])),
-            formats.points_interval(contrast["difference"]),
-            *(
-                formats.MISSING
-                if contrast["difference"]["low"] is None
-                else formats.p_value(contrast[key])
-                for key in ("p", "p_holm")
-            ),
+            *(found[key] for key in ("candidate", "baseline", "verdict")),
+            formats.points_interval(found["difference"]),
+            formats.MISSING
+            if found["difference"]["low"] is None
+            else formats.p_value(found["p_holm"]),
         ]
-        for contrast in summary["contrasts"]
+        for found in (contrast["convergence"] for contrast in summary["contrasts"])
     ]
+    header = ["Candidate", "Baseline", "Verdict", "Difference in area, points", "p after Holm"]
     return Table(header, rows, text_columns=3)
 
 
 def _convergence_table(summary: Document) -> Table:
-    judged = {
-        contrast["candidate"]: contrast["convergence"]
-        for contrast in reversed(summary["contrasts"])
-    }
     rows = []
     for pool in summary["pools"]:
-        speed, to_target = judged.get(pool["name"]), pool["to_target"]
-        finished = sum("accuracy" in run for run in pool["runs"])
+        to_target, finished = pool["to_target"], sum("accuracy" in t for t in pool["seeds"])
         rows.append(
             [
                 pool["name"],
-                speed["verdict"] if speed else pool["verdict"] or "not judged",
                 formats.percent_interval(pool["area_under_curve"]),
-                formats.points_interval(speed["difference"]) if speed else "",
-                f"{finished - to_target['missed']} of {len(pool['runs'])}",
+                f"{finished - to_target['missed']} of {len(pool['seeds'])}",
                 "never" if to_target["seconds"] is None else formats.duration(to_target["seconds"]),
                 formats.duration(pool["seconds_per_epoch"]),
             ]
         )
-    header = [
-        "Pool",
-        "Verdict",
-        "Area under the curve",
-        "Difference, points",
-        "Reached the target",
-        "Time to it",
-        "Time an epoch",
-    ]
-    return Table(header, rows, text_columns=2)
-
-
-def _confused_table(pools: list[Document], classes: list[str]) -> Table:
-    rows = []
-    for pool in pools:
-        errors = np.array(pool["confusion"])
-        np.fill_diagonal(errors, 0)
-        worst = zip(
-            *np.unravel_index(np.argsort(-errors, axis=None, kind="stable")[:3], errors.shape),
-            strict=True,
-        )
-        pairs = [f"{classes[i]} as {classes[j]} ({errors[i, j]})" for i, j in worst if errors[i, j]]
-        rows.append([pool["name"], ", ".join(pairs) or "none"])
-    return Table(["Pool", "Commonest errors, over all seeds"], rows, text_columns=2)
+    header = ["Pool", "Area under the curve", "Reached the target", "Time to it", "Time an epoch"]
+    return Table(header, rows)
 
 
 def _seed_table(summary: Document) -> Table:
-    def cell(run: Document | None) -> str:
-        if run is None or run["status"] == "failed":
-            return "failed" if run else ""
-        diverged = ", diverged" if run["status"] == "diverged" else ""
-        return f"{formats.percent(run['accuracy'])} (epoch {run['kept_epoch']}{diverged})"
+    def cell(trial: Document | None) -> str:
+        if trial is None or trial["status"] == "failed":
+            return "failed" if trial else ""
+        kept = sorted(run["kept_epoch"] for run in trial["runs"])
+        epochs = f"epoch {kept[0]}" if kept[0] == kept[-1] else f"epochs {kept[0]} to {kept[-1]}"
+        diverged = ", diverged" if trial["status"] == "diverged" else ""
+        return f"{formats.percent(trial['accuracy'])} ({epochs}{diverged})"
 
-    by_seed = [{run["seed"]: run for run in pool["runs"]} for pool in summary["pools"]]
-    seeds = sorted({seed for runs in by_seed for seed in runs})
-    rows = [[str(seed), *(cell(runs.get(seed)) for runs in by_seed)] for seed in seeds]
+    by_seed = [{trial["seed"]: trial for trial in pool["seeds"]} for pool in summary["pools"]]
+    seeds = sorted({seed for trials in by_seed for seed in trials})
+    rows = [[str(seed), *(cell(trials.get(seed)) for trials in by_seed)] for seed in seeds]
     return Table(["Seed", *(pool["name"] for pool in summary["pools"])], rows)
 
 

@@ -34,6 +34,13 @@ def points_interval(estimate: Document) -> str:
     return f"{mean} ({low} to {high})"
 
 
+def signed_interval(estimate: Document, decimals: int) -> str:
+    if estimate["mean"] is None:
+        return MISSING
+    mean, low, high = (f"{estimate[key] or 0:+.{decimals}f}" for key in ("mean", "low", "high"))
+    return mean if estimate["low"] is None else f"{mean} ({low} to {high})"
+
+
 def number(value: float | None) -> str:
     """Three significant digits, and no exponent for the sizes that occur."""
     if value is None:

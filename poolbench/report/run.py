@@ -3,12 +3,17 @@
 from pathlib import Path
 
 from ..storage import Document
-from ..study.convergence import CURVES, curve
+from ..study.convergence import curves
+from ..study.trials import Trial
 from ..training.evaluation import EVALUATION_FORMAT, stored_score
 from ..training.folder import Run
-from . import figures, formats
+from . import formats
 from .comparison import settings_table
+from .figures.canvas import assign_looks
+from .figures.confusions import confusions
+from .figures.curves import convergence
 from .markdown import Table, claim, write_report
+from .pictures import draw_pictures
 
 
 def headline(score: Document, data: str) -> str:
@@ -40,13 +45,19 @@ def score_table(score: Document) -> Table:
     return Table(["Pool", "Accuracy (95% interval)", "Loss", "Images", "Epoch kept"], [row])
 
 
-def write_run_report(run: Run, command: str, with_figures: bool) -> None:
+def write_run_report(run: Run, command: str, with_figures: bool, with_pictures: bool) -> None:
     """A comparison has its own figures, so its runs go without."""
     record, path, name = run.record, run.folder.path, run.spec.pool.label
     if not record.finished:
         write_report(path / "report.md", "failed_run", record=record, command=command)
         return
-    score = stored_score(run)
+    score, looks = stored_score(run), assign_looks([name])
+    if with_figures:
+        own = {"": {name: curves([Trial([run])], len(record.epochs))}}
+        convergence(path / "figures/convergence.png", own, looks, run.spec.train.target)
+    shown = (
+        draw_pictures(path / "figures", {name: run}, "trained", looks) if with_pictures else None
+    )
     write_report(
         path / "report.md",
         "run",
@@ -58,16 +69,8 @@ def write_run_report(run: Run, command: str, with_figures: bool) -> None:
         classes=_class_table(score),
         settings=settings_table(run.spec.settings),
         with_figures=with_figures,
+        pictures=shown,
     )
-    if with_figures:
-        looks, arrays = figures.assign_looks([name]), run.arrays
-        curves = {measure: curve([run], measure, len(record.epochs)) for measure in CURVES}
-        figures.convergence(
-            path / "figures/run-curves.png", {name: curves}, looks, run.spec.train.target
-        )
-        figures.feature_maps(
-            path / "figures/run-feature-maps.png", {name: arrays}, "trained", looks
-        )
 
 
 def _evaluation_figure(report: Path) -> Path:
@@ -92,11 +95,8 @@ def write_evaluation(report: Path, score: Document) -> None:
         confusion=Table(["True", *classes], counts),
         figure=report.stem,
     )
-    figures.confusions(
-        _evaluation_figure(report),
-        {name: score["confusion"]},
-        classes,
-        figures.assign_looks([name]),
+    confusions(
+        _evaluation_figure(report), {name: score["confusion"]}, classes, assign_looks([name])
     )
 
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from ..profiling.profile import PROFILE_FORMAT
 from ..storage import Document
-from . import figures, formats
+from . import formats
+from .figures import cost
+from .figures.canvas import assign_looks
 from .markdown import Table, claim, write_report
 
 THROUGHPUT = Path("figures/throughput.png")
@@ -30,8 +32,8 @@ def write_profile(out: Path, profile: Document) -> None:
     )
     (out / THROUGHPUT).unlink(missing_ok=True)
     if sweeps:
-        looks = figures.assign_looks([case["pool"] for case in profile["cases"] if case["pool"]])
-        figures.throughput(out / THROUGHPUT, sweeps, looks)
+        looks = assign_looks([case["pool"] for case in profile["cases"] if case["pool"]])
+        cost.throughput(out / THROUGHPUT, sweeps, looks)
 
 
 def headline(profile: Document) -> str:

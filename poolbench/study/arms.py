@@ -1,25 +1,30 @@
-"""Arms (one pool under one setting, over seeds), and the contrasts between them."""
+"""Arms: one pool under one setting, over seeds."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
-import numpy as np
-
-from ..config.pool_list import parse_pools
-from ..errors import InputError, suggest
+from ..errors import InputError
 from ..profiling.cases import Subject
 from ..storage import Document, digest
 from ..training.folder import Run
+from .trials import Trial
 
 
 @dataclass(frozen=True)
 class Arm:
     name: str
-    runs: list[Run]  # by seed
+    runs: list[Run]
 
-    @property
-    def finished(self) -> dict[int, Run]:
-        return {run.spec.seed: run for run in self.runs if run.record.finished}
+    @cached_property
+    def trials(self) -> list[Trial]:
+        ordered = sorted(self.runs, key=lambda run: (run.spec.seed, run.spec.fold))
+        return [Trial(list(runs)) for _, runs in groupby(ordered, lambda run: run.spec.seed)]
+
+    @cached_property
+    def finished(self) -> dict[int, Trial]:
+        return {trial.seed: trial for trial in self.trials if trial.finished}
 
     @property
     def settings(self) -> Document:
@@ -32,36 +37,40 @@ class Arm:
         return Subject(pool, spec.model, spec.train, data.image_shape, len(data.classes))
 
 
-def correctness(run: Run) -> np.ndarray:
-    """(images,): whether the kept weights get each test image right."""
-    return np.asarray(run.predictions == run.arrays["labels"])
-
-
 def _settings(run: Run) -> Document:
-    return {key: value for key, value in run.spec.settings.items() if key != "seed"}
+    return {key: value for key, value in run.spec.settings.items() if key not in ("seed", "fold")}
 
 
 def open_arms(paths: list[Path]) -> list[Arm]:
-    """Group stored runs: those that differ in nothing but the seed are one arm."""
+    """Group stored runs: those that differ in nothing but the seed and the fold are one arm."""
     unique = {path.resolve(): path for path in paths}.values()
-    runs = [Run.open(path).require_finished() for path in unique]
-    groups: dict[str, dict[int, Run]] = {}
-    for run in runs:
-        if run.record.data.test_hash != runs[0].record.data.test_hash:
-            raise InputError(
-                f"{runs[0].folder.path} and {run.folder.path} were scored on different test data, "
-                "so they cannot be compared. Train them on the same data, with the same "
-                "data.test, data.test_limit and data.split_seed."
-            )
-        twin = groups.setdefault(digest(_settings(run)), {}).setdefault(run.spec.seed, run)
+    groups: dict[str, dict[str, Run]] = {}
+    for run in (Run.open(path).require_finished() for path in unique):
+        twin = groups.setdefault(digest(_settings(run)), {}).setdefault(run.spec.key, run)
         if twin is not run:
             raise InputError(
                 f"{twin.folder.path} and {run.folder.path} are the same run, which would "
                 "count twice. Leave one out."
             )
-    members = [[group[seed] for seed in sorted(group)] for group in groups.values()]
-    firsts = [group[0] for group in members]
-    return [Arm(_distinct_name(group[0], firsts), group) for group in members]
+    members = [list(group.values()) for group in groups.values()]
+    arms = [Arm(_distinct_name(runs[0], [m[0] for m in members]), runs) for runs in members]
+    for trial in (trial for arm in arms for trial in arm.trials):
+        _check_comparable(trial, arms[0].trials[0])
+    return arms
+
+
+def _check_comparable(trial: Trial, first: Trial) -> None:
+    run = trial.runs[0]
+    if len(trial.runs) < len(run.spec.data.each_fold):
+        raise InputError(
+            f"{run.folder.path} is one of {run.spec.data.folds} folds, of which "
+            f"{len(trial.runs)} are given. Give every fold of each pool and seed."
+        )
+    if trial.data.test_hash != first.data.test_hash:
+        raise InputError(
+            f"{first.runs[0].folder.path} and {run.folder.path} were scored on different test "
+            "data, so they cannot be compared. Train them on the same data, held out the same way."
+        )
 
 
 def _distinct_name(run: Run, firsts: list[Run]) -> str:
@@ -69,30 +78,3 @@ def _distinct_name(run: Run, firsts: list[Run]) -> str:
     namesakes = [_settings(other) for other in firsts if other.spec.pool.label == label]
     own = [f"{k}={v}" for k, v in _settings(run).items() if any(s.get(k) != v for s in namesakes)]
     return f"{label} ({', '.join(own)})" if own else label
-
-
-def choose_contrasts(
-    names: list[str], listed: list[list[str]], versus: str | None
-) -> list[tuple[str, str]]:
-    """(candidate, baseline) pairs: against `versus`, else as listed, else against the first."""
-    if versus is not None or not listed:
-        baseline = names[0] if versus is None else _named(versus, names, "--versus")
-        return [(name, baseline) for name in names if name != baseline]
-    pairs = [(_named(a, names, "contrasts"), _named(b, names, "contrasts")) for a, b in listed]
-    for number, (candidate, baseline) in enumerate(pairs):
-        if candidate == baseline or {candidate, baseline} in map(set, pairs[:number]):
-            raise InputError(
-                f"contrasts: [{candidate}, {baseline}] repeats a pool or an earlier pair. Drop it."
-            )
-    return pairs
-
-
-def _named(text: str, names: list[str], origin: str) -> str:
-    if text in names:
-        return text
-    label = ",".join(pool.label for pool in parse_pools(text, origin))
-    if label not in names:
-        raise InputError(
-            f"{origin}: {text} is not among the pools compared. {suggest(text, names)}"
-        )
-    return label

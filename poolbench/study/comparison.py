@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..config.schema import Config
+from ..data.dataset import find_classes
 from ..devices import describe_environment
 from ..errors import InputError, RunError
 from ..plugins import Plugins
@@ -13,7 +14,8 @@ from ..profiling.cases import Case, Subject, list_cases, listed_inputs
 from ..profiling.profile import PROFILE_FORMAT, measure
 from ..storage import Document, digest
 from ..training.folder import Run
-from .arms import Arm, choose_contrasts, open_arms
+from .arms import Arm, open_arms
+from .contrasts import choose_contrasts
 from .plan import Step, Study, plan_in
 from .summary import SUMMARY_FORMAT, summarise
 
@@ -37,7 +39,7 @@ class Comparison:
         cls, config: Config, versus: str | None, device: str, plugins: Plugins, out: Path
     ) -> "Comparison":
         study = Study.of(config, device, plugins)
-        pairs = choose_contrasts(config.pools, config.contrasts, versus)
+        pairs = choose_contrasts(study.pools, config, versus)
         inputs, steps = listed_inputs(config, plugins, device), plan_in(study, out / "runs")
         return cls(
             config, device, plugins, out, pairs, study.subjects, inputs, study=study, steps=steps
@@ -54,7 +56,9 @@ class Comparison:
         out: Path,
     ) -> "Comparison":
         arms = open_arms(folders)
-        pairs = choose_contrasts([arm.name for arm in arms], config.contrasts, versus)
+        pairs = choose_contrasts([arm.subject.pool for arm in arms], config, versus)
+        for key, names in config.report.named_classes:
+            find_classes(names, arms[0].runs[0].record.data.classes, key)
         if "target" not in config.train.model_fields_set:
             config = config.model_copy(update={"train": arms[0].runs[0].spec.train})
         untimed = {}
@@ -85,17 +89,10 @@ class Comparison:
         self, runs: list[Run], on_timed: Callable[[int], None]
     ) -> tuple[Document, list[Arm], str | None]:
         """From the runs of `steps`: the summary, the arms judged, and any failure to time them."""
-        arms = self.stored or [
-            Arm(
-                name,
-                [
-                    run
-                    for step, run in zip(self.steps, runs, strict=True)
-                    if step.job.spec.pool.label == name
-                ],
-            )
-            for name in self.config.pools
-        ]
+        by_pool: dict[str, list[Run]] = {}
+        for step, run in zip(self.steps, runs, strict=True):
+            by_pool.setdefault(step.job.spec.pool.label, []).append(run)
+        arms = self.stored or [Arm(name, own) for name, own in by_pool.items()]
         broken = {arm.name: "none of its runs finished." for arm in arms if not arm.finished}
         timed = replace(self, untimed=self.untimed | broken)
         untimed, profile, failure = timed.untimed, None, None
@@ -103,9 +100,7 @@ class Comparison:
             profile = timed._profile(on_timed)
         except RunError as error:  # the training's findings stand without it
             untimed, failure = {arm.name: "the timing failed." for arm in arms}, str(error)
-        summary = summarise(
-            arms, self.pairs, self.config.train.target, profile, self.config.profile, untimed
-        )
+        summary = summarise(arms, self.pairs, self.config, profile, untimed)
         return SUMMARY_FORMAT.stamp(summary), arms, failure
 
     def _profile(self, on_timed: Callable[[int], None]) -> Document | None:

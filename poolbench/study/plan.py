@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..config.schema import Config
-from ..data.dataset import Dataset
+from ..data.dataset import Dataset, find_classes
 from ..data.sources import load_dataset
 from ..data.splits import Splits, split
 from ..data.tensors import image_shape
@@ -25,19 +25,23 @@ class Study:
     device: str
     plugins: Plugins
     dataset: Dataset
-    splits: Splits  # of the first seed; the others' have the same sizes
+    splits: Splits  # of the first seed and fold; the others have about the same sizes
     image_shape: tuple[int, ...]
     pools: list[Pool]
 
     @classmethod
     def of(cls, config: Config, device: str, plugins: Plugins) -> "Study":
         pools = settle_pools(config.pools, config.model.kernel, config.model.stride, plugins)
-        dataset = load_dataset(config.data.source)
+        dataset = load_dataset(config.data)
         shape = image_shape(dataset, config.data)
         for pool in pools:
             try_pool(pool, pool_input_shape(config.model, shape), device)
             check_fits(config.model, pool, shape)
-        splits = split(dataset, config.data, config.seeds[0])
+        for key, names in config.report.named_classes:
+            find_classes(names, dataset.classes, key)
+        splits, *_ = (
+            split(dataset, config.data, config.seeds[0], f) for f in config.data.each_fold
+        )
         return cls(config, device, plugins, dataset, splits, shape, pools)
 
     @property
@@ -51,10 +55,12 @@ class Study:
                 train=config.train,
                 pool=pool,
                 seed=seed,
+                fold=fold,
                 device=self.device,
                 data_hash=self.dataset.hash,
             )
             for seed in config.seeds
+            for fold in config.data.each_fold
             for pool in self.pools
         ]
 
@@ -78,7 +84,7 @@ def plan_in(study: Study, runs: Path) -> list[Step]:
     steps = []
     for spec in study.specs:
         step = plan_step(Job(spec, runs / spec.folder_name, study.plugins))
-        old = earlier.get((spec.pool.label, spec.seed))
+        old = earlier.get(spec.title)
         if old and step.action == "train" and not step.reason:
             step = Step(step.job, "train", describe_changes(old, spec) or None)
         steps.append(step)
@@ -107,12 +113,12 @@ def plan_step(job: Job) -> Step:
     return Step(job, "train", reason)
 
 
-def _latest_specs(runs: Path) -> dict[tuple[str, int], RunSpec]:
+def _latest_specs(runs: Path) -> dict[str, RunSpec]:
     latest = {}
     for path in sorted(runs.glob(f"*/{RECORD}"), key=lambda path: path.stat().st_mtime):
         try:
             spec = RunFolder(path.parent).read().spec
         except InputError:  # refused only if this study needs it
             continue
-        latest[spec.pool.label, spec.seed] = spec
+        latest[spec.title] = spec
     return latest

@@ -35,10 +35,12 @@ def choose_test_set(run: Run, source: str | None) -> TestSet:
             f"{run.folder.path} was trained on {spec.data.source}, which has moved or changed. "
             "Give a copy of it, or other data, with --data."
         )
-    dataset = own if source is None else load_dataset(source)
+    dataset = (
+        own if source is None else load_dataset(spec.data.model_copy(update={"source": source}))
+    )
     assert dataset is not None
     if dataset.hash == spec.data_hash:
-        return TestSet(dataset, split(dataset, spec.data, spec.seed).test, is_own=True)
+        return TestSet(dataset, split(dataset, spec.data, spec.seed, spec.fold).test, is_own=True)
 
     classes = run.record.data.classes
     if unknown := [name for name in dataset.classes if name not in classes]:
@@ -53,7 +55,7 @@ def choose_test_set(run: Run, source: str | None) -> TestSet:
         return TestSet(dataset, rows, is_own=False, seen=None)
 
     # Data sets overlap: mnist-5k, for one, is cut from MNIST's training images.
-    splits = split(own, spec.data, spec.seed)
+    splits = split(own, spec.data, spec.seed, spec.fold)
     learnt = {
         image.tobytes() for part in (splits.train, splits.validation) for image in own.images[part]
     }
@@ -67,7 +69,7 @@ def choose_test_set(run: Run, source: str | None) -> TestSet:
 
 def _own_data(run: Run) -> Dataset | None:
     try:
-        dataset = load_dataset(run.spec.data.source)
+        dataset = load_dataset(run.spec.data)
     except InputError:
         return None
     return dataset if dataset.hash == run.spec.data_hash else None

@@ -26,7 +26,7 @@ from .spec import RunSpec
 RUN_FORMAT = Format("poolbench run", 1)
 RECORD, CONFIG, WEIGHTS, ARRAYS = "run.json", "config.yaml", "weights.pt", "arrays.npz"
 CHECKPOINT = "checkpoint.bin"  # the SHA-256 in hex of the rest, which is a torch file
-FILES = (RECORD, CONFIG, WEIGHTS, ARRAYS, CHECKPOINT, "report.md")
+FILES = (RECORD, CONFIG, WEIGHTS, ARRAYS, CHECKPOINT, "report.md", "figures")
 _CHECKSUM_LENGTH = 64
 
 
@@ -47,6 +47,7 @@ class Epoch(BaseModel):
 class DataRecord(BaseModel):
     name: str
     credit: str | None
+    whole: int | None  # the images of the published set
     classes: list[str]
     image_shape: tuple[int, ...]
     train: int
@@ -69,6 +70,11 @@ class Record(BaseModel):
     @property
     def finished(self) -> bool:
         return self.status in ("done", "diverged")
+
+    @property
+    def cause(self) -> str | None:
+        """The last line of the traceback."""
+        return self.error and self.error.strip().rpartition("\n")[2]
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,7 @@ class Training:
     predictions: list[Tensor] = field(default_factory=list)  # on the test set, an epoch each
     kept_epoch: int = 0
     kept_weights: dict[str, Tensor] = field(default_factory=dict)
+    kept_losses: Tensor = field(default_factory=lambda: torch.empty(0))  # on the test set
 
     def __post_init__(self) -> None:
         self.optimizer = make_optimizer(self.network, self.config)
@@ -141,7 +142,7 @@ class Training:
         self.epochs.append(epoch)
         self.predictions.append(torch.from_numpy(tested[0]).int())
         if self._improves(epoch):
-            self.kept_epoch = number
+            self.kept_epoch, self.kept_losses = number, torch.tensor(tested[1])
             self.kept_weights = copy.deepcopy(self.network.state_dict())
         return epoch
 
@@ -166,6 +167,7 @@ class Training:
             "predictions": torch.stack(self.predictions),
             "kept_epoch": self.kept_epoch,
             "kept_weights": self.kept_weights,
+            "kept_losses": self.kept_losses,
         }
 
     def restore(self, state: Document) -> None:
@@ -174,3 +176,4 @@ class Training:
         self.epochs = [Epoch(**epoch) for epoch in state["epochs"]]
         self.predictions = list(state["predictions"])
         self.kept_epoch, self.kept_weights = state["kept_epoch"], state["kept_weights"]
+        self.kept_losses = state["kept_losses"]

@@ -40,10 +40,10 @@ def execute(job: Job, on_epoch: OnEpoch | None = None) -> Record:
     """Train, resume or reuse. The run ends done, diverged or failed."""
     spec, folder = job.spec, RunFolder(job.path)
     check_available(spec.pool, load_plugins(job.plugins.paths))
-    dataset = load_dataset(spec.data.source)
+    dataset = load_dataset(spec.data)
     if dataset.hash != spec.data_hash:
         raise RunError(f"{spec.data.source} changed while the study ran. Repeat the command.")
-    splits = split(dataset, spec.data, spec.seed)
+    splits = split(dataset, spec.data, spec.seed, spec.fold)
 
     with folder.locked():
         if folder.exists():  # perhaps from another command, while this one waited for the lock
@@ -77,6 +77,7 @@ def describe_data(dataset: Dataset, splits: Splits, spec: RunSpec) -> DataRecord
     return DataRecord(
         name=dataset.name,
         credit=dataset.credit,
+        whole=dataset.whole,
         classes=dataset.classes,
         image_shape=image_shape(dataset, spec.data),
         train=len(splits.train),
@@ -127,6 +128,7 @@ def _train(
         "ids": dataset.ids[splits.test],
         "labels": labels,
         "predictions": predictions,  # (epochs, images)
+        "losses": training.kept_losses.numpy(),  # (images,), of the kept weights
         "confusions": np.stack(
             [confusion(labels, row, len(dataset.classes)) for row in predictions]
         ),

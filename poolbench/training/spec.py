@@ -21,6 +21,7 @@ class RunSpec(BaseModel):
     train: TrainConfig
     pool: Pool
     seed: int
+    fold: int | None = None  # from 0, under cross-validation
     device: str
     data_hash: str
     poolbench: str = __version__
@@ -37,17 +38,19 @@ class RunSpec(BaseModel):
 
     @property
     def title(self) -> str:
-        return f"{self.pool.label}, seed {self.seed}"
+        fold = "" if self.fold is None else f", fold {self.fold}"
+        return f"{self.pool.label}, seed {self.seed}{fold}"
 
     @property
     def folder_name(self) -> str:
-        return f"{slug(self.pool.name)}-seed{self.seed}-{self.key}"
+        fold = "" if self.fold is None else f"-fold{self.fold}"
+        return f"{slug(self.pool.name)}-seed{self.seed}{fold}-{self.key}"
 
     def as_config(self) -> Document:
         """A config that trains this run again."""
         pool = {"name": self.pool.name, "kernel": self.pool.kernel, "stride": self.pool.stride}
         sections = Config(data=self.data, model=self.model, train=self.train, seeds=[self.seed])
-        config = sections.model_dump(exclude={"profile", "contrasts"})
+        config = sections.model_dump(include={"data", "model", "train", "seeds"})
         return config | {"pools": [pool | self.pool.options]}
 
 

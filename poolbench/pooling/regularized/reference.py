@@ -22,19 +22,21 @@ def pool(
 
 def select(x: Tensor, kernel: int, stride: int, window: int) -> Tensor:
     """The position in its map of the element that each window takes: (N, C, h, w)."""
-    windows = x.unfold(2, kernel, stride).unfold(3, kernel, stride).flatten(4)  # (N, C, h, w, n*n)
-    peak_value, peak = windows.max(dim=4)  # the first maximum, or the first NaN
-    has_nan = peak_value.isnan()
-    peak_cell = torch.stack([peak // kernel, peak % kernel])  # (2, N, C, h, w): row, column
-
-    silent = has_nan | (peak_value == windows.amin(dim=4))
-    votes = offset_from_centre(peak_cell, kernel).masked_fill(silent, 0)
-    offset = round_mean(block_sums(votes, window), votes, kernel, window)
-    row, column = torch.where(has_nan, peak_cell, cell_at(offset, kernel))
-
+    peak_cell, votes, has_nan = vote(x, kernel, stride)
+    row, column = torch.where(has_nan, peak_cell, cell_at(smooth(votes, kernel, window), kernel))
     top = torch.arange(row.shape[2], device=x.device)[:, None] * stride
     left = torch.arange(row.shape[3], device=x.device) * stride
     return (top + row) * x.shape[3] + left + column
+
+
+def vote(x: Tensor, kernel: int, stride: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Each window's peak and vote, both (2, N, C, h, w) with rows first; and if it holds a NaN."""
+    windows = x.unfold(2, kernel, stride).unfold(3, kernel, stride).flatten(4)  # (N, C, h, w, n*n)
+    peak_value, peak = windows.max(dim=4)  # the first maximum, or the first NaN
+    has_nan = peak_value.isnan()
+    peak_cell = torch.stack([peak // kernel, peak % kernel])
+    silent = has_nan | (peak_value == windows.amin(dim=4))
+    return peak_cell, offset_from_centre(peak_cell, kernel).masked_fill(silent, 0), has_nan
 
 
 def offset_from_centre(cell: Tensor, kernel: int) -> Tensor:
@@ -53,8 +55,9 @@ def block_sums(votes: Tensor, window: int) -> Tensor:
     return padded.unfold(3, 2 * reach + 1, 1).sum(-1).unfold(4, 2 * reach + 1, 1).sum(-1)
 
 
-def round_mean(total: Tensor, votes: Tensor, kernel: int, window: int) -> Tensor:
-    area = window * window
+def smooth(votes: Tensor, kernel: int, window: int) -> Tensor:
+    """The offset that each window takes: its block's mean vote, rounded."""
+    total, area = block_sums(votes, window), window * window
     if kernel % 2:
         return total.sign() * ((total.abs() + area // 2) // area)
     away_from_zero = total.sign() * ((total.abs() + area - 1) // area)

@@ -1,0 +1,63 @@
+"""Figures with a line over the epochs for each pool."""
+
+import math
+from pathlib import Path
+from textwrap import fill
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from ...storage import Document
+from .canvas import Look, canvas, legend
+
+
+def convergence(
+    path: Path, rows: dict[str, dict[str, Document]], looks: dict[str, Look], target: float
+) -> None:
+    """`rows[title][pool]` holds a pool's curves."""
+    everyone = {name: curves for pools in rows.values() for name, curves in pools.items()}
+    validated = any(
+        curves["validation_loss"]["mean"][0] is not None for curves in everyone.values()
+    )
+    panels = {"test_accuracy": "Test accuracy (%)", "train_loss": "Training loss"}
+    panels |= {"validation_loss": "Validation loss"} if validated else {"test_loss": "Test loss"}
+    with canvas(path, len(rows), 3, (3.3, 2.8), sharey="col") as (figure, grid):
+        for row, (heading, pools) in zip(grid, rows.items(), strict=True):
+            for axes, (measure, title) in zip(row, panels.items(), strict=True):
+                bands = {name: curves[measure] for name, curves in pools.items()}
+                _draw_bands(axes, bands, looks, in_percent=measure == "test_accuracy")
+                axes.set_title(title)
+            row[0].axhline(100 * target, color="grey", ls=":", lw=1)
+            row[0].set_ylabel(heading, weight="bold")
+        legend(figure, {name: looks[name] for name in everyone})
+
+
+def pair_confusions(path: Path, pairs: list[Document], looks: dict[str, Look]) -> None:
+    columns = min(len(pairs), 2 if len(pairs) == 4 else 3)
+    with canvas(path, math.ceil(len(pairs) / columns), columns, (4.2, 3.0)) as (figure, grid):
+        for axes in grid.flat[len(pairs) :]:
+            axes.set_visible(False)
+        for axes, pair in zip(grid.flat, pairs, strict=False):
+            _draw_bands(axes, pair["confusions"], looks, in_percent=False)
+            title = fill(" and ".join(pair["classes"]), 45)
+            axes.set(title=title, ylabel=f"confused, of {pair['images']:,} images")
+            axes.set_ylim(bottom=0)
+        legend(figure, {name: looks[name] for name in pairs[0]["confusions"]})
+
+
+def _draw_bands(
+    axes: Axes, bands: dict[str, Document], looks: dict[str, Look], in_percent: bool
+) -> None:
+    scale, ceiling = (100, 100) if in_percent else (1, None)
+    for name, band in bands.items():
+        mean, low, high = (scale * np.array(band[key], float) for key in ("mean", "low", "high"))
+        epochs, colour, marker = np.arange(1, len(mean) + 1), looks[name].colour, looks[name].marker
+        axes.fill_between(
+            epochs, low.clip(0), high.clip(0, ceiling), color=colour, alpha=0.15, lw=0
+        )
+        every = math.ceil(len(mean) / 12)
+        axes.plot(epochs, mean, color=colour, marker=marker, ms=3.5, markevery=every)
+    axes.set_xlabel("epoch")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.grid()

@@ -1,0 +1,136 @@
+"""Pictures of feature maps, and of what the pools did with them."""
+
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+
+from .canvas import Look, canvas
+
+Arrays = dict[str, np.ndarray]  # a run's
+
+FIRST_SEAMS = 3
+_MOST_POOLS, _MOST_COLUMNS, _MOST_WINDOWS = 8, 16, 16
+_VERTICAL, _HORIZONTAL = "#D55E00", "#56B4E9"
+
+
+def _blank(axes: Axes) -> None:
+    axes.set(xticks=[], yticks=[], frame_on=False)
+
+
+def _rgb(image: np.ndarray) -> np.ndarray:
+    return np.broadcast_to(image / 255, (3, *image.shape[1:])).transpose(1, 2, 0).copy()
+
+
+def _show_map(axes: Axes, values: np.ndarray, **scale: Any) -> None:
+    axes.imshow(_finite(values), cmap="magma", interpolation="nearest", **scale)
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(values, posinf=0, neginf=0)
+
+
+def feature_maps(path: Path, runs: dict[str, Arrays], stage: str, looks: dict[str, Look]) -> None:
+    """A row for each image, each with another channel. A row's maps share one scale.
+
+    The pools of all `runs` saw the same maps at `stage`: initial or trained.
+    """
+    first = next(iter(runs.values()))
+    images, channels = first["map_images"], first[f"{stage}_channels"]
+    stacks = [first[f"{stage}_before"], *(arrays[f"{stage}_after"] for arrays in runs.values())]
+    with canvas(path, len(images), 2 + len(runs), (1.45, 1.45)) as (_, grid):
+        for row, (image, panels) in enumerate(zip(images, grid, strict=True)):
+            channel = row % len(channels)
+            maps = [_finite(stack[row, channel]) for stack in stacks]
+            lowest, highest = min(m.min() for m in maps), max(m.max() for m in maps)
+            panels[0].imshow(_rgb(image))
+            for axes, values in zip(panels[1:], maps, strict=True):
+                _show_map(axes, values, vmin=lowest, vmax=highest)
+            panels[1].set_ylabel(f"channel {channels[channel]}")
+        for axes in grid.flat:
+            _blank(axes)
+        grid[0, 0].set_title("image")
+        grid[0, 1].set_title("before the pool")
+        for axes, name in zip(grid[0, 2:], runs, strict=True):
+            axes.set_title(
+                fill(name.replace(",", ", "), 16), color=looks[name].colour, weight="bold"
+            )
+
+
+def layers(path: Path, runs: dict[str, Arrays], looks: dict[str, Look]) -> None:
+    """A row for each layer, and a block of channels for each pool. Each map has its own scale."""
+    runs = dict(list(runs.items())[:_MOST_POOLS])
+    stacks = {
+        name: {key: maps for key, maps in arrays.items() if key.startswith("layer ")}
+        for name, arrays in runs.items()
+    }
+    rows, columns = max(map(len, stacks.values())), min(8, _MOST_COLUMNS // len(runs))
+    with canvas(path, rows, 1, (0.68 * columns * len(runs) + 0.5, 0.68)) as (figure, _):
+        figure.clear()
+        blocks = figure.subfigures(1, len(runs), squeeze=False, wspace=0.03)[0]
+        for block, (name, stack) in zip(blocks, stacks.items(), strict=True):
+            title = fill(name.replace(",", ", "), 8 * columns)
+            block.suptitle(title, color=looks[name].colour, weight="bold", size=9.5)
+            grid = block.subplots(rows, columns, squeeze=False)
+            for axes in grid.flat:
+                _blank(axes)
+            for panels, (key, maps) in zip(grid, stack.items(), strict=False):
+                panels[0].set_ylabel(key.split(maxsplit=2)[2], size=7)
+                for axes, values in zip(panels, maps, strict=False):
+                    _show_map(axes, values)
+
+
+def votes(path: Path, arrays: Arrays, kernel: int, stride: int) -> None:
+    """Arrows from each window's centre, over the middle of the map where it has many windows."""
+    before, after = arrays["trained_before"], arrays["trained_after"]
+    rows, columns = (
+        np.arange(side)[max(0, (side - _MOST_WINDOWS) // 2) :][:_MOST_WINDOWS]
+        for side in after.shape[2:]
+    )
+    centre_x, centre_y = np.meshgrid(*(n * stride + (kernel - 1) / 2 for n in (columns, rows)))
+    with canvas(path, len(before), 3, (3.0, 3.0)) as (_, grid):
+        for image, panels in enumerate(grid):
+            channel = image % before.shape[1]
+            for axes, field in zip(panels, arrays["votes"], strict=False):
+                dy, dx = field[:, image, channel][:, rows][:, :, columns].astype(float)
+                if kernel % 2 == 0:  # whose offsets count cells from a centre between two
+                    dy, dx = dy - np.sign(dy) / 2, dx - np.sign(dx) / 2
+                axes.imshow(_finite(before[image, channel]), cmap="gray_r", alpha=0.45)
+                in_pixels = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.007}
+                axes.quiver(centre_x, centre_y, dx, dy, color="#0050A0", **in_pixels)
+                axes.set_xlim(columns[0] * stride - 0.5, columns[-1] * stride + kernel - 0.5)
+                axes.set_ylim(rows[-1] * stride + kernel - 0.5, rows[0] * stride - 0.5)
+            panels[2].imshow(_finite(after[image, channel][rows][:, columns]), cmap="gray_r")
+        for axes in grid.flat:
+            axes.set(xticks=[], yticks=[])
+            axes.spines[:].set(visible=True, color="lightgrey")
+        for axes, title in zip(grid[0], ("votes", "after smoothing", "selected"), strict=True):
+            axes.set_title(title)
+
+
+def seams(path: Path, arrays: Arrays) -> None:
+    images, (height, width) = arrays["map_images"], arrays["trained_after"].shape[2:]
+    verticals, horizontals = images.shape[3] - width, images.shape[2] - height
+    with canvas(path, len(images), 4, (2.0, 2.0)) as (_, grid):
+        for image, survived, panels in zip(images, arrays["seams_survived"], grid, strict=True):
+            picture, across = _rgb(image), survived - verticals  # the horizontal seams survived
+            first, every = picture.copy(), picture.copy()
+            for colour, number, count in (
+                (_VERTICAL, survived, verticals),
+                (_HORIZONTAL, across, horizontals),
+            ):
+                removed = (number >= 0) & (number < count)
+                first[removed & (number < FIRST_SEAMS)] = to_rgb(colour)
+                every[removed] = 0.45 * every[removed] + 0.55 * np.array(to_rgb(colour))
+            narrow = picture[across >= 0].reshape(-1, width, 3)
+            kept = across[across >= 0].reshape(-1, width) == horizontals
+            carved = narrow.swapaxes(0, 1)[kept.T].reshape(width, height, 3).swapaxes(0, 1)
+            for axes, shown in zip(panels, (picture, first, every, carved), strict=True):
+                axes.imshow(shown, interpolation="nearest")
+                _blank(axes)
+        titles = ("image", f"the first {FIRST_SEAMS} each way", "all seams", "what is left")
+        for axes, title in zip(grid[0], titles, strict=True):
+            axes.set_title(title)

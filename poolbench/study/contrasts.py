@@ -1,0 +1,49 @@
+"""Which pool is judged against which."""
+
+from ..config.pool_list import parse_pools
+from ..config.schema import Config
+from ..errors import InputError, suggest
+from ..pools import Pool
+
+Pair = tuple[str, str]  # candidate, baseline
+
+
+def choose_contrasts(pools: list[Pool], config: Config, versus: str | None) -> list[Pair]:
+    """By the pools' labels: all against `versus`, or else as the config says."""
+    names = [pool.label for pool in pools]
+    if versus is not None:
+        baseline = _named(versus, names, "--versus")
+        return [(name, baseline) for name in names if name != baseline]
+
+    pairs = [] if config.contrasts else _like_against_like(pools)
+    for key in ("contrasts", "more_contrasts"):
+        for listed in getattr(config, key):
+            candidate, baseline = (_named(text, names, key) for text in listed)
+            if candidate == baseline or {candidate, baseline} in map(set, pairs):
+                raise InputError(
+                    f"{key}: [{candidate}, {baseline}] repeats a pool or another contrast. Drop it."
+                )
+            pairs.append((candidate, baseline))
+    return pairs
+
+
+def _like_against_like(pools: list[Pool]) -> list[Pair]:
+    """Each against the first pool, or against a variant of that with its own kernel and stride."""
+    first = pools[0]
+    variants = {(p.kernel, p.stride): p.label for p in reversed(pools) if p.name == first.name}
+    own = {pool.label: variants.get((pool.kernel, pool.stride), first.label) for pool in pools}
+    baselines = {first.label} | {baseline for name, baseline in own.items() if name != baseline}
+    return [
+        (name, first.label if name == baseline else baseline)
+        for name, baseline in own.items()
+        if name not in baselines
+    ]
+
+
+def _named(text: str, names: list[str], origin: str) -> str:
+    if text in names:
+        return text
+    label = ",".join(pool.label for pool in parse_pools(text, origin))
+    if label not in names:
+        raise InputError(f"{origin}: {text} is not among the pools. {suggest(text, names)}")
+    return label
