@@ -1,6 +1,6 @@
 description: Scaled down from the config kylberg, with KTH-TIPS (Fritz, Hayman, Caputo and Eklundh,
   2004) at 100x100 in its place, an eighth of the network's width, Adam at 0.001 and He's initial weights.
-# Give --data: a folder for each class of KTH-TIPS.
+# KTH-TIPS is not downloaded. Give a copy, a folder for each class, with --data.
 data:
   source: kth-tips
   classes: [aluminium_foil, brown_bread, corduroy, cotton, cracker, linen, sandpaper, sponge, styrofoam]

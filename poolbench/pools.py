@@ -10,11 +10,9 @@ from torch import Tensor, nn
 from .config.pool_list import Option, PoolChoice, parse_pools
 from .errors import InputError, RunError, suggest
 from .plugins import Plugins, user_traceback
-from .pooling import arguments
+from .pooling import BUILT_IN, arguments
 from .pooling.registry import POOLS
 from .storage import Document
-
-BUILT_IN = frozenset(POOLS)
 
 
 class Pool(BaseModel):

@@ -1,4 +1,16 @@
+import json
+import shlex
+
+import pytest
 from hypothesis import HealthCheck, settings
+from samples import SHARED, bars, write_idx
+from typer.testing import CliRunner
+
+from poolbench import plugins
+from poolbench.cli.app import app
+from poolbench.data import sources
+from poolbench.pooling.registry import POOLS
+from poolbench.profiling import profile, worker
 
 settings.register_profile(
     "seeded",
@@ -8,3 +20,69 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+TINY = """
+data: {source: bars, size: null}
+model: {widths: [4, 4]}
+train: {epochs: 2, batch_size: 16, lr: 0.02}
+profile: {processes: 1, rounds: 1, batch_sizes: [], layouts: [nchw], reference: false}
+report: {pictures: false}
+pools: [max, regularized]
+seeds: 2
+"""
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own working folder, cache and plugins, and downloads from loopback only."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("POOLBENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(plugins, "_loaded", {})
+    download = sources.download._download
+
+    def from_loopback(resource, folder):
+        assert all(url.startswith("http://127.0.0.1:") for url in resource.urls)
+        return download(resource, folder)
+
+    monkeypatch.setattr(sources.download, "_download", from_loopback)
+    sources._load.cache_clear()
+    built_in = dict(POOLS)
+    yield
+    for name in POOLS.keys() - built_in:
+        del POOLS[name]
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    """`tiny.yaml` and its data: a study that trains in a blink."""
+    write_idx(tmp_path / "bars", bars(90), bars(30, seed=1))
+    (tmp_path / "tiny.yaml").write_text(TINY)
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the real data sets, which are not part of the repository")
+    return SHARED
+
+
+@pytest.fixture
+def cli(tiny, monkeypatch):
+    """Runs a command line in this process, its timing too, and checks its exit status."""
+
+    def time_here(request):
+        for group in dict.fromkeys(case.group for case in request.cases):
+            yield worker.time_group([c for c in request.cases if c.group == group], 1, "cpu")
+
+    monkeypatch.setattr(profile, "_run_worker", time_here)
+
+    def run(line, status=0):
+        words = shlex.split(line)
+        result = CliRunner().invoke(app, words + ["--device", "cpu"] * ("--device" not in words))
+        assert result.exit_code == status, result.output
+        assert "Traceback" not in result.stderr
+        result.json = json.loads(result.stdout) if "--json" in words and result.stdout else None
+        return result
+
+    return run

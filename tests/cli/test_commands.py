@@ -1,0 +1,146 @@
+"""`train`, `evaluate` and `profile`, and what all commands do with bad input."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import bars, write_idx
+
+from poolbench.profiling.profile import PROFILE_FORMAT
+from poolbench.training.loop import Training
+
+SCORE = ("accuracy", "loss", "samples", "classes", "confusion")
+PLUGIN = """
+import poolbench
+from torch import nn
+
+poolbench.register("small")(lambda channels, kernel, stride: nn.AdaptiveAvgPool2d(1))
+poolbench.register("broken")(lambda channels, kernel, stride: 1 / 0)
+poolbench.register("mine")(lambda channels, kernel, stride: nn.AvgPool2d(kernel, stride))
+poolbench.register("liar", reference=lambda channels, kernel, stride: nn.MaxPool2d(kernel, stride))(
+    lambda channels, kernel, stride: nn.AvgPool2d(kernel, stride)
+)
+"""
+
+
+@pytest.fixture(autouse=True)
+def plugin(isolated):
+    Path("mine.py").write_text(PLUGIN)
+
+
+def test_train_then_evaluate(cli):
+    line = "train tiny.yaml --pool seam --seed 3 --set report.pictures=true --out run --json"
+    trained, scored = cli(line).json, cli("evaluate run --json").json
+    assert [trained[key] for key in SCORE] == [scored[key] for key in SCORE]
+    assert np.trace(scored["confusion"]) / scored["samples"] == scored["accuracy"]
+    assert "| Class | Images | Precision | Recall | F1 |" in Path("run/evaluation.md").read_text()
+    assert "(figures/seams.png)" in Path("run/report.md").read_text()
+
+    assert "1 to reuse" in cli("train run/config.yaml --out run --dry-run").stderr
+    refused = cli("train tiny.yaml --pool seam --seed 4 --out run", status=2)
+    assert "holds a different run (seed was 3, is 4)" in refused.stderr
+
+
+def test_evaluate_on_other_data_leaves_out_what_the_run_has_seen(cli):
+    cli("train tiny.yaml --out run")
+    seen, fresh = bars(90), bars(21, seed=5)
+    write_idx(Path("other"), [np.concatenate([a[:9], b]) for a, b in zip(seen, fresh, strict=True)])
+    score = cli("evaluate run --data other --json").json
+    assert (score["samples"], score["seen_in_training"]) == (21, 9)
+    assert not Path("run/evaluation.md").exists()
+
+
+def test_a_run_needs_its_plugin_as_it_was(cli):
+    cli("train tiny.yaml --plugin mine.py --pool mine --out run")
+    assert "other plugin code" in cli("evaluate run", status=2).stderr
+    Path("mine.py").write_text(PLUGIN + "# changed")
+    assert "other plugin code" in cli("evaluate run --plugin mine.py", status=2).stderr
+
+
+def test_an_interrupted_run_goes_on(cli, monkeypatch):
+    run_epoch = Training.run_epoch
+
+    def impatient(training):
+        if training.epochs:
+            raise KeyboardInterrupt
+        return run_epoch(training)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Training, "run_epoch", impatient)
+        cli("train tiny.yaml --out run", status=130)
+    assert "is unfinished" in cli("evaluate run", status=2).stderr
+    assert "1 to resume" in cli("train tiny.yaml --out run").stderr
+
+
+def test_profile(cli):
+    line = "profile --shape 4x2x12x12 --kernel 3 --pool regularized --set profile.processes=1"
+    cases = cli(f"{line} --out speed --json").json["cases"]
+    assert PROFILE_FORMAT.read(Path("speed/profile.json"))["cases"] == cases
+    assert {case["kind"] for case in cases} == {"layer", "reference", "copy", "read"}
+    assert {case["layout"] for case in cases} == {"nchw", "channels_last"}
+    report = Path("speed/report.md").read_text()
+    assert "regularized (reference)" in report and "Batch 1" in report
+    assert Path("speed/figures/throughput.png").exists()
+
+
+def test_profile_in_a_model(cli):
+    cases = cli("profile tiny.yaml --json").json["cases"]
+    assert {case["pool"] for case in cases if case["kind"] == "network"} == {"max", "regularized"}
+
+
+def test_a_wrong_kernel_is_not_timed(cli):
+    result = cli("profile --shape 2x2x6x6 --plugin mine.py --pool liar", status=3)
+    assert "liar differs from its reference" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("compare tiny.yaml --pool max,regularized,window=4", "window must be odd, not 4; use 3"),
+        ("compare tiny.yaml --pool max,kernel=13", "kernel 13 is larger than the 12x12 map"),
+        ("compare tiny.yaml --pool max,regularised", "Did you mean regularized?"),
+        ("compare tiny.yaml --pool max,window=3", "max has no option window"),
+        ("compare tiny.yaml --pool max,max,kernel=3", "are the same pool"),
+        ("compare tiny.yaml --versus seam", "--versus: seam is not among"),
+        ("compare tiny.yaml --device cuda:99", "Use --device cpu"),
+        ("compare tiny.yaml --set train.precision=tf32", "only on a GPU"),
+        ("compare tiny.yaml --set train.lr", "not key=value"),
+        ("compare tiny.yaml --set report.pairs=[[0,7]]", "report.pairs: the data has no class 7"),
+        ("compare tiny.yaml --set model.name=three-block", "takes 3 widths"),
+        ("compare tiny.yaml --data nowhere", "nowhere does not exist"),
+        ("compare tiny.yaml --out tiny.yaml", "not a folder that can be written"),
+        ("compare tiny.yaml --plugin mine.py --pool small", "Make it return (2, 4, 4, 4)"),
+        ("compare tiny.yaml --plugin mine.py --pool broken", 'mine.py", line 6'),
+        ("compare tiny.yaml --plugin absent.py", "is not a file"),
+        ("compare quikstart", "Did you mean quickstart?"),
+        ("train tiny.yaml --pool max,avg", "takes one pool"),
+        ("train tiny.yaml --fold 1", "no fold 1"),
+        ("train tiny.yaml --epochs 0", "--epochs: train.epochs is 0"),
+        ("evaluate bars", "not a run folder"),
+        ("profile --shape 3x3", "not NxCxHxW"),
+        ("profile --shape 9999x9999x99x99", "Use a smaller one"),
+        ("profile --dtype int8", "--dtype: profile.dtype is 'int8'"),
+    ],
+)
+def test_bad_input_gets_one_message_and_writes_nothing(cli, line, message):
+    before = set(Path().rglob("*"))
+    result = cli(line, status=2)
+    assert message in result.stderr and result.stdout == ""
+    assert set(Path().rglob("*")) == before
+
+
+def test_a_dry_run_shows_a_whole_config_that_loads_again(cli):
+    shown = cli("compare tiny.yaml --dry-run").stdout
+    Path("again.yaml").write_text(shown)
+    assert cli("compare again.yaml --dry-run").stdout == shown
+    assert "weight_decay" in shown and not Path("results").exists()
+
+
+def test_help_lists_the_configs_without_importing_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "poolbench", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "quickstart" in result.stdout and "birds" in result.stdout
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "typer" in imported and not imported & {"torch", "numpy", "pydantic"}

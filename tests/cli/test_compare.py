@@ -1,0 +1,121 @@
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from samples import bars, write_cub, write_idx
+
+from poolbench.study.summary import SUMMARY_FORMAT
+
+OUT = Path("results/tiny")
+FLAKY = """
+import os, torch, poolbench
+print("noise on stdout")
+
+class Flaky(torch.nn.MaxPool2d):
+    def forward(self, x):
+        if x.requires_grad and "MENDED" not in os.environ:
+            raise RuntimeError("out of luck")
+        return super().forward(x)
+
+poolbench.register("a|b $x$ <i>")(lambda channels, kernel, stride: Flaky(kernel, stride))
+"""
+
+
+def written(folder):
+    files = [path for path in folder.rglob("*") if path.is_file() and path.name != ".lock"]
+    return {path: path.stat().st_mtime_ns for path in files}
+
+
+def figures_of(report):
+    """Their names, having checked that the report shows exactly the figures beside it."""
+    linked = set(re.findall(r"\(figures/(.+?)\.png\)", report.read_text()))
+    assert linked == {path.stem for path in report.parent.glob("figures/*")}
+    return linked
+
+
+def test_the_whole_job_then_again_then_changed(cli):
+    extras = "--set report.pictures=true --set report.pairs=[[0,1]] --set report.epochs=[1]"
+    summary = cli(f"compare tiny.yaml --pool max,regularized --pool seam {extras} --json").json
+    assert [pool["name"] for pool in summary["pools"]] == ["max", "regularized", "seam"]
+    assert all(p["accuracy"]["low"] <= p["accuracy"]["mean"] for p in summary["pools"])
+    assert SUMMARY_FORMAT.read(OUT / "summary.json")["pools"] == summary["pools"]
+    assert figures_of(OUT / "report.md") == {
+        *("convergence", "accuracy-latency", "confusions", "confusions-epoch-1", "pairs"),
+        *("feature-maps", "layers", "votes", "seams"),
+    }
+    assert "It used 120 images." in (OUT / "report.md").read_text()
+
+    runs = written(OUT / "runs")
+    again = cli("compare tiny.yaml --pool max,regularized,seam --json")
+    assert "0 to train, 0 to resume, 6 to reuse" in again.stderr and "reused" in again.stderr
+    assert again.json["pools"] == summary["pools"] and written(OUT / "runs") == runs
+    assert figures_of(OUT / "report.md") == {"convergence", "accuracy-latency", "confusions"}
+
+    changed = cli("compare tiny.yaml --pool max --seeds 1 --set train.lr=1e-4 --json")
+    assert "1 run because train.lr was 0.02, is 0.0001" in changed.stderr
+    assert [pool["settings"]["train.lr"] for pool in changed.json["pools"]] == [1e-4]
+    assert runs.items() < written(OUT / "runs").items()
+
+
+def test_runs_that_are_already_made(cli):
+    summary = cli("compare tiny.yaml --json").json
+    runs = " ".join(map(str, sorted(OUT.glob("runs/*"))))
+    assert cli(f"compare {runs} --json").json["contrasts"] == summary["contrasts"]
+
+    first = runs.split()[0]
+    cli("compare tiny.yaml --pool seam --seeds 1 --set model.widths=[4,6] --out wider")
+    text = cli(f"compare {first} {next(Path('wider/runs').iterdir())}").stdout
+    assert "differ in model.widths ([4, 6] and [4, 4])" in text
+    assert "differ in size: 553 and 383 parameters" in text
+
+    shutil.copytree(first, "copy")
+    assert "count twice" in cli(f"compare {first} copy", status=2).stderr
+    assert "cannot change runs" in cli(f"compare {runs} --epochs 9", status=2).stderr
+    write_idx(Path("other"), bars(90), bars(30, seed=2))
+    cli("train tiny.yaml --data other --out stranger")
+    assert "different test data" in cli(f"compare {first} stranger", status=2).stderr
+
+
+def test_cross_validation_tests_every_photograph(cli, tmp_path):
+    write_cub(tmp_path / "copy")
+    quick = "--set profile={processes:\\ 1,layouts:\\ [nchw],batch_sizes:\\ [],reference:\\ false}"
+    study = f"birds --data copy --epochs 1 --seeds 2 --set data.folds=2 {quick}"
+    summary = cli(f"compare {study} --set report.pictures=false --json").json
+    assert summary["data"]["test"] == 16 and len(summary["pools"][0]["seeds"][1]["runs"]) == 2
+    report = Path("results/birds/report.md").read_text()
+    assert "16 of the 24 images of CUB-200-2011" in report and "are approximate" in report
+
+    runs = [str(path) for path in sorted(Path("results/birds/runs").iterdir())]
+    assert cli(f"evaluate {runs[1]} --json").json["samples"] == 8
+    assert "to reuse" in cli(f"compare {' '.join(runs)} --dry-run").stderr
+    assert "Give every fold" in cli(f"compare {' '.join(runs[1:])}", status=2).stderr
+
+
+def test_a_failing_pool_stops_no_other_and_is_tried_again(cli, monkeypatch):
+    Path("flaky.py").write_text(FLAKY)
+    line = "compare tiny.yaml --plugin flaky.py --pool 'max,a|b $x$ <i>' --json"
+    failed = cli(line, status=3)
+    assert [pool["seeds"][0]["status"] for pool in failed.json["pools"]] == ["done", "failed"]
+    report = (OUT / "report.md").read_text()
+    assert "out of luck" in report and r"2 failed (a\|b \$x\$ \<i\>: 2)" in report
+
+    monkeypatch.setenv("MENDED", "1")
+    mended = cli(line)
+    assert "2 runs because it failed before" in mended.stderr
+    assert mended.json["contrasts"][0]["difference"]["mean"] == 0
+
+
+def test_when_every_run_diverges(cli):
+    changes = "--set train.optimizer=sgd --set train.lr=1e30 --set report.pictures=true"
+    assert "4 diverged" in cli(f"compare tiny.yaml --pool seam,regularized {changes}").stdout
+    assert "seams" in figures_of(OUT / "report.md")
+
+
+@pytest.mark.parametrize("file", ["report.md", "summary.json", "figures/confusions.png"])
+def test_a_users_file_is_never_overwritten(cli, file):
+    path = Path("mine") / file
+    path.parent.mkdir(parents=True)
+    path.write_text("my own")
+    assert file in cli("compare tiny.yaml --out mine", status=2).stderr
+    assert list(written(Path("mine"))) == [path] and path.read_text() == "my own"

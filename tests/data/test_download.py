@@ -1,0 +1,147 @@
+"""Downloads, from a server on loopback."""
+
+import hashlib
+import io
+import shutil
+import tarfile
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from samples import write_cub, write_picture
+
+from poolbench.config.schema import DataConfig
+from poolbench.data import NAMED_DATA, download, sources
+from poolbench.errors import InputError
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.server.requests += 1
+        mood = "forbidden" if self.path.startswith("/dead") else self.server.mood
+        if mood == "silent":
+            self.server.over.wait()
+        if mood in ("silent", "hangs up"):
+            return b""
+        body = b"<html>Sign in</html>" if mood == "page" else self.server.archive
+        self.send_response(403 if mood == "forbidden" else 200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        return body[: len(body) // 2] if mood == "cut off" else body
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    archive = Path(shutil.make_archive("cub", "gztar", write_cub(tmp_path / "d").parent))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.archive, server.mood, server.requests = archive.read_bytes(), "well", 0
+        server.over, server.url = threading.Event(), f"http://127.0.0.1:{server.server_port}"
+        md5 = hashlib.md5(server.archive).hexdigest()
+        server.resource = download.Resource("cub.tgz", md5, [f"{server.url}/cub.tgz"])
+        monkeypatch.setattr(download, "resources", lambda _: [server.resource])
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.over.set()
+        server.shutdown()
+
+
+def load(name="cub"):
+    sources._load.cache_clear()
+    return sources.load_dataset(DataConfig(source=name))
+
+
+def test_downloads_once(server):
+    assert len(load()) == 24
+    asked = server.requests
+    assert len(load()) == 24 and server.requests == asked > 0
+
+
+def test_tries_the_next_mirror(server):
+    server.resource.urls.insert(0, f"{server.url}/dead/cub.tgz")
+    assert len(load()) == 24
+
+
+@pytest.mark.parametrize(
+    ("mood", "cause"),
+    [
+        ("forbidden", "403"),
+        ("page", "such as a web page"),
+        ("cut off", "cut off"),
+        ("hangs up", "closed connection"),
+        ("silent", "timed out"),
+    ],
+)
+def test_a_failure_says_what_to_fetch_and_leaves_nothing(
+    server, monkeypatch, tmp_path, mood, cause
+):
+    server.mood = mood
+    with monkeypatch.context() as patch, pytest.raises(InputError, match=cause) as error:
+        patch.setattr(download, "SILENT_SECONDS", 0.2 if mood == "silent" else 60)
+        load()
+    assert f"{server.url}/cub.tgz" in str(error.value)
+    assert f"into {tmp_path / 'cache/cub'}" in str(error.value)
+    assert not list(Path("cache").rglob("*.tgz"))
+    server.mood = "well"
+    assert len(load()) == 24
+
+
+def test_no_connection_then_fetched_by_hand(server):
+    server.shutdown()
+    server.socket.close()
+    with pytest.raises(InputError, match="refused"):
+        load()
+    Path("cache/cub").mkdir(exist_ok=True)
+    Path("cache/cub/cub.tgz").write_bytes(server.archive)
+    assert len(load()) == 24
+
+
+@pytest.mark.parametrize("left", ["cache/cub/cub.tgz", "cache/.cub.partial/cub.tgz"])
+def test_half_a_file_is_never_taken_as_whole(server, left):
+    Path(left).parent.mkdir(parents=True)
+    Path(left).write_bytes(server.archive[:500])
+    assert len(load()) == 24
+    assert Path("cache/cub/cub.tgz").read_bytes() == server.archive
+
+
+def test_a_dry_run_downloads_nothing(server, cli):
+    assert cli("compare birds --dry-run --json").json["config"]["train"]["patience"] == 25
+    assert server.requests == 0 and not Path("cache").exists()
+
+
+def test_the_command_gives_one_message(server, cli):
+    server.mood = "forbidden"
+    assert cli("compare birds", status=2).stderr.count("Error:") == 1
+    assert not Path("results").exists()
+
+
+def test_kylberg_is_fetched_by_hand_and_read_from_its_zips(tmp_path):
+    with pytest.raises(InputError, match=r"kylberg\.org.*put them in .*cache/kylberg"):
+        load("kylberg")
+    for shade, name in enumerate(["rice1", "rug1"]):
+        picture = write_picture(tmp_path / name / f"{name}-a-p001.png", shade)
+        shutil.make_archive(f"cache/kylberg/{name}", "zip", picture.parent)
+    assert load("kylberg").classes == ["rice1", "rug1"]
+
+
+def test_an_archive_writes_only_inside_its_folder(tmp_path):
+    with tarfile.open("a.tar", "w") as tar:
+        for name in "../outside", str(tmp_path / "absolute"), "inside":
+            tar.addfile(tarfile.TarInfo(name), io.BytesIO())
+    folder = download.unpack([tmp_path / "a.tar"])
+    assert [path for path in tmp_path.rglob("*") if path.name.endswith(("side", "ute"))] == [
+        folder / "inside"
+    ]
+
+
+@pytest.mark.parametrize("name", sorted(set(NAMED_DATA) - {"mnist-5k", "kylberg"}))
+def test_each_name_has_addresses_and_checksums(name):
+    resources = download.resources(name)
+    assert len(resources) == (4 if name in ("mnist", "fashion-mnist") else 1)
+    assert all(len(r.md5) == 32 and r.file in r.urls[0] for r in resources)
