@@ -106,8 +106,8 @@ def main(folder: Path) -> None:
             [row for study in birds.items() for row in class_rows(*study)],
             text_columns=3,
         ),
-        "Birds, steadiness\n\nThe mean rise of the loss from one epoch to the next, a fall counting "
-        "as 0. Intervals cover the seeds alone.": Table(
+        "Birds, steadiness\n\nThe mean rise of the loss from one epoch to the next, a fall "
+        "counting as 0. Intervals cover the seeds alone.": Table(
             ["Study", "Curve", "Seam", "Max", "Difference"],
             [row for study in birds.items() for row in steadiness_rows(*study)],
             text_columns=2,
