@@ -77,4 +77,5 @@ for _command in (train, evaluate, profile, compare):
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="poolbench")

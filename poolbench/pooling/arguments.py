@@ -1,6 +1,6 @@
 """Checks and geometry that both layers share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -71,18 +71,3 @@ def is_channels_last(x: Tensor) -> bool:
 
 def memory_format(channels_last: bool) -> torch.memory_format:
     return torch.channels_last if channels_last else torch.contiguous_format
-
-
-def call_batched(operator: Callable[..., tuple[Tensor, Tensor]], x: Tensor, *rest: Any) -> Tensor:
-    """Call `operator(x, channels_last, *rest)` on batched or unbatched maps, for its values."""
-    if x.dim() == 3:
-        return _call(operator, x.unsqueeze(0), False, *rest).squeeze(0)
-    return _call(operator, x, is_channels_last(x), *rest)
-
-
-def _call(operator: Callable[..., tuple[Tensor, Tensor]], x: Tensor, *rest: Any) -> Tensor:
-    if x.requires_grad or torch.compiler.is_compiling():
-        return operator(x, *rest)[0]
-    # What autograd's Python wrapper would do, at a quarter of a small map's time.
-    with torch._C._AutoDispatchBelowAutograd():
-        return operator(x, *rest)[0]

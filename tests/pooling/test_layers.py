@@ -70,8 +70,15 @@ def test_gradient_of_a_sum_counts_the_selections(layer):
 
 def test_gradcheck_to_second_order(layer):
     x = noise(1, 2, 7, 7, dtype=torch.float64).requires_grad_()
-    assert torch.autograd.gradcheck(layer, x)
+    assert torch.autograd.gradcheck(layer, x, check_forward_ad=True)
     assert torch.autograd.gradgradcheck(layer, x)
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_gradients_for_each_sample_through_torch_func(layer):
+    x = noise(3, 2, 9, 8)
+    each = torch.func.vmap(torch.func.grad(lambda sample: layer(sample).square().sum() / 2))(x)
+    torch.testing.assert_close(each, forward_and_backward(layer, x)[1])
 
 
 @pytest.mark.parametrize("interleaved", [False, True])

@@ -14,7 +14,14 @@ from .. import arguments
 from ..arguments import Size
 from ..backends import check_backend, implementation
 from ..registry import register
-from ..selection.operator import define, dense, empty, save_selection, selection_backward
+from ..selection.operator import (
+    call_batched,
+    define,
+    dense,
+    empty,
+    save_selection,
+    selection_backward,
+)
 
 MAX_WINDOW = 32767  # its square, and sums with it, stay within int32
 
@@ -33,7 +40,7 @@ def regularized_pool2d(
     """
     arguments.check_maps(x)
     kernel, step = arguments.kernel_and_stride(kernel_size, stride)
-    return arguments.call_batched(_operator, x, kernel, step, _odd(window), check_backend(backend))
+    return call_batched(_operator, x, kernel, step, _odd(window), check_backend(backend))
 
 
 class RegularizedPool2d(nn.Module):

@@ -13,14 +13,21 @@ from .. import arguments
 from ..arguments import Size
 from ..backends import check_backend, implementation
 from ..registry import register
-from ..selection.operator import define, dense, empty, save_selection, selection_backward
+from ..selection.operator import (
+    call_batched,
+    define,
+    dense,
+    empty,
+    save_selection,
+    selection_backward,
+)
 
 
 def seam_pool2d(x: Tensor, output_size: Size, *, backend: str = "auto") -> Tensor:
     """Carve (N, C, H, W) or (C, H, W) maps down to `output_size`: (height, width), or one side."""
     arguments.check_maps(x)
     height, width = arguments.pair("output_size", output_size)
-    return arguments.call_batched(_operator, x, height, width, check_backend(backend))
+    return call_batched(_operator, x, height, width, check_backend(backend))
 
 
 class SeamPool2d(nn.Module):
@@ -36,7 +43,7 @@ class SeamPool2d(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         arguments.check_maps(x)
         size = arguments.pooled_size(x.shape[-2], x.shape[-1], self.kernel_size, self.stride)
-        return arguments.call_batched(_operator, x, *size, self.backend)
+        return call_batched(_operator, x, *size, self.backend)
 
     def extra_repr(self) -> str:
         return f"kernel_size={self.kernel_size}, stride={self.stride}"

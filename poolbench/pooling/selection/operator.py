@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from ..arguments import memory_format
+from ..arguments import is_channels_last, memory_format
 from ..backends import implementation
 from .reference import gather
 
@@ -30,6 +31,24 @@ def define(
     torch.library.register_fake(f"poolbench::{name}", allocate, lib=LIBRARY)
     torch.library.register_autograd(f"poolbench::{name}", backward, setup_context=save, lib=LIBRARY)
     return getattr(torch.ops.poolbench, name).default
+
+
+def call_batched(operator: Callable[..., tuple[Tensor, Tensor]], x: Tensor, *rest: Any) -> Tensor:
+    """Call `operator(x, channels_last, *rest)` on batched or unbatched maps, for its values."""
+    if x.dim() == 3:
+        return _call(operator, x.unsqueeze(0), False, *rest).squeeze(0)
+    return _call(operator, x, is_channels_last(x), *rest)
+
+
+def _call(operator: Callable[..., tuple[Tensor, Tensor]], x: Tensor, *rest: Any) -> Tensor:
+    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        # A registered backward serves neither, and tangents would silently be zero.
+        return gather(x, operator(x.detach(), *rest)[1])
+    if x.requires_grad or torch.compiler.is_compiling():
+        return operator(x, *rest)[0]
+    # What autograd's Python wrapper would do, but without its cost, which small maps notice.
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator(x, *rest)[0]
 
 
 def empty(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype, channels_last: bool) -> Tensor:
