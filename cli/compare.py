@@ -54,6 +54,7 @@ def compare(
     )
     device, plugins = options.start(device, config.train.precision, threads, plugin)
 
+    from poolbench.profiling.cases import try_layouts
     from poolbench.report import answer, comparison
     from poolbench.study.comparison import Comparison
 
@@ -83,6 +84,7 @@ def compare(
         job = Comparison.of_config(config, versus, device, plugins, out)
         assert job.study
         plan = describe_training(job.study, job.steps)
+    try_layouts(job.cases, device)
     plan["timing"] = (
         "reused"
         if job.profile_path.exists()

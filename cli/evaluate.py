@@ -27,7 +27,6 @@ def evaluate(
     """Score a run on its test split, or on other data."""
     device, plugins = options.start(device, "fp32", threads, plugin)
 
-    from poolbench.config.schema import Config
     from poolbench.devices import describe_environment
     from poolbench.pools import check_available
     from poolbench.report import formats
@@ -36,11 +35,15 @@ def evaluate(
     from poolbench.training import evaluation
     from poolbench.training.folder import Run
 
-    from .runs import describe_device
+    from .runs import describe_device, plan_before_download
 
     run = Run.open(folder).require_finished()
     spec = run.spec
     check_available(spec.pool, plugins)
+    source = spec.data.model_copy(update={"source": data or spec.data.source})
+    config = spec.config.model_copy(update={"data": source})
+    if only_plan and (early := plan_before_download(config, device, plugins)):
+        return early
     test = evaluation.choose_test_set(run, data)
     # In the run folder, scores on different data sit side by side.
     suffix = "" if test.is_own or out else f"-{slug(test.dataset.name)}-{test.dataset.hash[:6]}"
@@ -55,16 +58,7 @@ def evaluate(
     }
     show_plan(plan)
     if only_plan:
-        return dry_run(
-            plan,
-            Config(
-                data=spec.data,
-                model=spec.model,
-                train=spec.train,
-                pools=[spec.pool.label],
-                seeds=[spec.seed],
-            ),
-        )
+        return dry_run(plan, config)
 
     made = {"command": options.command_line(), "environment": describe_environment(device)}
     score = evaluation.EVALUATION_FORMAT.stamp(evaluation.evaluate(run, test, device) | made)

@@ -70,7 +70,7 @@ def profile(
         )
     device, plugins = options.start(device, config.train.precision, threads, plugin)
 
-    from poolbench.profiling.cases import list_cases, listed_inputs
+    from poolbench.profiling.cases import list_cases, listed_inputs, try_layouts
     from poolbench.profiling.profile import PROFILE_FORMAT, measure
     from poolbench.report import formats, timing
     from poolbench.study.plan import Study
@@ -82,6 +82,7 @@ def profile(
         return early
     study = Study.of(config, device, plugins) if in_model else None
     cases = list_cases(config.profile, inputs, study.subjects if study else [])
+    try_layouts(cases, device)
     out = out or options.RESULTS / f"{name}-profile"
     timing.claim_folder(out)
     timed = [

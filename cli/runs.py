@@ -57,11 +57,13 @@ def plan_before_download(config: Config, device: str, plugins: Plugins) -> Resul
 
 def describe_network(study: Study) -> dict[str, str]:
     model, splits, folds = study.config.model, study.splits, study.config.data.folds
+    classes = study.dataset.classes
     return {
         "network": f"{model.name}, widths {model.widths}, input {formats.size(study.image_shape)}",
         "data": f"{study.dataset.name}: {len(splits.train):,} training, "
         f"{len(splits.validation):,} validation and {len(splits.test):,} test images"
         + (f" in the first of {folds} folds" if folds else ""),
+        "classes": f"{len(classes)}: {', '.join(classes[:10])}{', ...' * (len(classes) > 10)}",
         "pools": _describe_pools(study.pools),
     }
 

@@ -1,5 +1,6 @@
 """The user's own pools. Only `--plugin` leads here: no config or run folder can load code."""
 
+import ast
 import sys
 import traceback
 from dataclasses import dataclass
@@ -44,19 +45,29 @@ def _load(path: Path) -> None:
     except (Exception, SystemExit) as error:
         raise InputError(f"--plugin: {path} failed to load.\n{user_traceback(error)}") from None
     _loaded[path] = module
-    _sources[path] = {path, *_modules_beside(path)}
+    _sources[path] = _with_its_imports(path)
 
 
-def _modules_beside(plugin: Path) -> list[Path]:
-    files = []
-    for name, module in list(sys.modules.items()):
-        file, package = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
-        home = plugin.parent / package
-        if not isinstance(file, str) or package == "poolbench":
-            continue
-        if Path(file) == home.with_suffix(".py") or Path(file).is_relative_to(home):
-            files.append(Path(file))
-    return files
+def _with_its_imports(plugin: Path) -> set[Path]:
+    """Read from the source, since an import inside a function has not run yet."""
+    found, pending = {plugin}, [plugin]
+    while pending:
+        for name in _imported_names(pending.pop()):
+            home = plugin.parent / name
+            files = {home.with_suffix(".py"), *home.glob("**/*.py")} - found
+            pending += [file for file in files if file.is_file()]
+            found.update(pending)
+    return found
+
+
+def _imported_names(file: Path) -> set[str]:
+    try:
+        nodes = list(ast.walk(ast.parse(file.read_bytes())))
+    except SyntaxError:  # which its import will report, if it is ever imported
+        return set()
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
+    return {name.partition(".")[0] for name in names} - {"poolbench"}
 
 
 def user_traceback(error: BaseException) -> str:

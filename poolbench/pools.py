@@ -99,7 +99,7 @@ def check_available(pool: Pool, plugins: Plugins) -> None:
         )
 
 
-def try_pool(pool: Pool, map_shape: tuple[int, ...], device: str) -> None:
+def try_pool(pool: Pool, map_shape: tuple[int, ...], device: str, layout: str = "nchw") -> None:
     """Run the pool once on (C, H, W) maps, so that a bad one is refused before any training."""
     channels, height, width = map_shape
     if pool.kernel > min(height, width):
@@ -113,9 +113,14 @@ def try_pool(pool: Pool, map_shape: tuple[int, ...], device: str) -> None:
         # PyTorch's pools and ours vouch for their output, and would only be compiled here.
         if pool.source is None:
             return
-        shape = tuple(layer.to(device)(torch.rand(2, *map_shape, device=device)).shape)
+        x = torch.rand(2, *map_shape, device=device)
+        x = x.contiguous(memory_format=arguments.memory_format(layout == "channels_last"))
+        shape = tuple(layer.to(device)(x).shape)
     except Exception as error:
         cause = f" {error}." if pool.source is None else f"\n{user_traceback(error)}"
+        if pool.source and layout != "nchw":
+            cause += f"\nThe input was {layout}. Mend the layer, or keep to nchw in train.layout "
+            cause += "and with --set 'profile.layouts=[nchw]'."
         raise InputError(f"pools: {pool.label}:{cause}") from None
     if shape != expected:
         raise InputError(

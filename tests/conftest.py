@@ -78,6 +78,7 @@ def cli(tiny, monkeypatch):
     monkeypatch.setattr(profile, "_run_worker", time_here)
 
     def run(line, status=0):
+        sources._load.cache_clear()  # as in a fresh process
         words = shlex.split(line)
         result = CliRunner().invoke(app, words + ["--device", "cpu"] * ("--device" not in words))
         assert result.exit_code == status, result.output

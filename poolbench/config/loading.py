@@ -54,7 +54,10 @@ def load_config(source: str | None, overrides: list[Override]) -> tuple[str, Con
         if isinstance(values.get(key), list):
             values[key] = [pool_labels(pair, f"{origin}: {key}") for pair in values[key]]
     # So that a changed study cannot pass for the one that the config describes.
-    changed = [key for key in flags if not key.startswith(("profile", "report", "data.source"))]
+    # A path is most often a copy of the config's data, and the report names what it found there.
+    named = any(o.key == "data.source" and o.value in NAMED_DATA for o in overrides)
+    harmless = ("profile", "report") if named else ("profile", "report", "data.source")
+    changed = [key for key in flags if not key.startswith(harmless)]
     if changed and isinstance(values.get("description"), str) and "description" not in flags:
         values["description"] += f" Changed on the command line: {', '.join(changed)}."
     try:

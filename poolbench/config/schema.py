@@ -159,11 +159,6 @@ class ReportConfig(Section):
     )
     pictures: bool = setting(True, "show images of the data, and their feature maps")
 
-    @property
-    def named_classes(self) -> list[tuple[str, list[str]]]:
-        pairs = [("report.pairs", pair) for pair in self.pairs]
-        return pairs + [("report.groups", group) for group in self.groups.values()]
-
 
 class Config(Section):
     description: str | None = setting(None, "a sentence for the top of the report")

@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from PIL import Image
+
 from ..errors import InputError
 from .dataset import Dataset, find_classes
 from .photos import Album, pictures_under
@@ -16,7 +18,7 @@ CUB_CREDIT = "CUB-200-2011, by Wah, Branson, Welinder, Perona and Belongie (2011
 KYLBERG_CREDIT = "the Kylberg Texture Dataset v. 1.0, by Gustaf Kylberg (2011)"
 
 _PATCH = re.compile(r"([a-z]+\d)[-.]([a-d])-p(\d{3})\.png", re.IGNORECASE)
-_SPLIT_NAMES = {"train", "val", "valid", "validation", "test"}
+_SPLIT = re.compile(r"(?<![a-z])(train|test|val|valid|validation|eval|dev)(ing|set)?(?![a-z])")
 
 
 def read_cub(folder: Path, size: int | None, wanted: Sequence[str] | None) -> Dataset | None:
@@ -40,8 +42,8 @@ def read_cub(folder: Path, size: int | None, wanted: Sequence[str] | None) -> Da
         named = [aliases.get(text.lstrip("0"), aliases.get(text, text)) for text in wanted]
         wanted = [list(by_class)[i] for i in find_classes(named, list(by_class), "data.classes")]
     present = [name for name, paths in by_class.items() if paths and paths[0].parent.is_dir()]
-    if absent := [name for name in wanted or [] if name not in present] or not present:
-        lacking = "any class" if absent is True else ", ".join(absent)
+    if not present or {*(wanted or ())} - {*present}:
+        lacking = ", ".join(name for name in wanted or ["any class"] if name not in present)
         raise InputError(f"{root / 'images'} has no folder for {lacking}. Unpack it again.")
 
     test = frozenset(root / "images" / files[n] for n, flag in is_training.items() if flag == "0")
@@ -73,17 +75,21 @@ def read_kylberg(folder: Path, size: int | None, wanted: Sequence[str] | None) -
 def read_class_folders(
     folder: Path, size: int | None, wanted: Sequence[str] | None
 ) -> Dataset | None:
-    by_class = defaultdict(list)
+    by_class, inner = defaultdict(list), defaultdict(set)
     for path in sorted(pictures_under(folder)):
-        if path.parent != folder:
-            by_class[path.relative_to(folder).parts[0]].append(path)
-    if not by_class:
+        top, *below = path.relative_to(folder).parts
+        if below:
+            by_class[top].append(path)
+            inner[top].update(below[:1] if len(below) > 1 else [])
+    suffixes = {path.suffix.lower() for paths in by_class.values() for path in paths}
+    if not suffixes & Image.registered_extensions().keys():
         return None
     if len(by_class) == 1:  # a wrapper, as unpacking leaves
         return read_class_folders(folder / next(iter(by_class)), size, wanted)
-    if len({name.lower() for name in by_class} & _SPLIT_NAMES) > 1:
+    named_as_splits = sum(bool(_SPLIT.search(name.lower())) for name in by_class) > 1
+    if named_as_splits or len(set.intersection(*inner.values())) > 1:
         raise InputError(
-            f"data.source: {folder} is split into {', '.join(by_class)}. "
-            "Give a folder that holds a folder for each class; poolbench splits it itself."
+            f"data.source: {folder} seems split into {', '.join(list(by_class)[:5])}, which would "
+            "be taken for classes. Give a folder with a folder of pictures for each class."
         )
     return Album(folder.name, folder, by_class).decode(size, wanted)

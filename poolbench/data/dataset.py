@@ -36,15 +36,19 @@ class Dataset:
 
     def hash_of(self, rows: np.ndarray | slice) -> str:
         """Of the content alone: a copy elsewhere, gzipped or at another size is the same data."""
-        content = self.content(rows)
+        content = self._content(rows)
         state = hashlib.sha256(json.dumps([content.shape, self.classes]).encode())
         state.update(content.tobytes())
         state.update(self.labels[rows].astype("<i8").tobytes())
         return state.hexdigest()
 
-    def content(self, rows: np.ndarray | slice) -> np.ndarray:
-        """For each of the rows, bytes that are equal for copies of one image."""
+    def _content(self, rows: np.ndarray | slice) -> np.ndarray:
         return np.asarray((self.images if self.fingerprints is None else self.fingerprints)[rows])
+
+    def digests(self, rows: np.ndarray) -> np.ndarray:
+        """A uint64 for each of the rows, by which a copy of its image is known."""
+        hashes = (hashlib.sha256(image.tobytes()).digest()[:8] for image in self._content(rows))
+        return np.frombuffer(b"".join(hashes), "<u8")
 
     def with_classes(self, wanted: Sequence[str]) -> "Dataset":
         """Only the images of these classes, labelled in this order."""

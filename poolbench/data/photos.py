@@ -13,7 +13,8 @@ from PIL import Image, ImageOps
 from ..errors import InputError
 from .dataset import Dataset, check_fits_memory, find_classes
 
-SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+# All else is taken for a picture, so that one in a rare format is refused rather than dropped.
+NO_PICTURES = {".csv", ".db", ".ini", ".json", ".md", ".txt", ".xml", ".yaml", ".yml"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def is_hidden(path: Path, root: Path) -> bool:
 def pictures_under(folder: Path) -> list[Path]:
     """At any depth; a subfolder of `folder` itself may be a link."""
     files = [path for top in folder.iterdir() for path in (top, *top.rglob("*"))]
-    return [p for p in files if p.suffix.lower() in SUFFIXES and not is_hidden(p, folder)]
+    shown = (path for path in files if not path.is_dir() and not is_hidden(path, folder))
+    return [path for path in shown if path.suffix.lower() not in NO_PICTURES]
 
 
 def _file_order(path: Path) -> tuple[str, str]:

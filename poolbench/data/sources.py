@@ -31,7 +31,7 @@ def _load(source: str, size: int | None, classes: tuple[str, ...]) -> Dataset:
     path = download.fetch(source) if source in NAMED_DATA else Path(source).expanduser().resolve()
     if not path.exists():
         raise InputError(
-            f"data.source: {path} does not exist. Give the path of a data set, or a name. "
+            f"data.source: {path} does not exist. Give your copy with --data PATH, or a name. "
             + suggest(path.name, NAMED_DATA)
         )
     dataset = _recognise(path, size, classes) if path.is_dir() else None

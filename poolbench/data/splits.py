@@ -26,6 +26,14 @@ def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = No
         rank = _rank(dataset, rows, stream_seed(config.split_seed, *stream))
         return rows[rank <= np.sort(rank)[:count][-1]] if count and len(rows) else rows[:0]
 
+    is_decided = config.test_last or dataset.is_test is not None
+    if is_decided and not config.folds and config.test != DataConfig().test:
+        decider = "data.test_last" if config.test_last else f"{dataset.name}'s own test set"
+        raise InputError(
+            f"data.test: {config.test} would be ignored, since {decider} decides. "
+            f"Leave it at {DataConfig().test}, or use data.folds or data.test_limit."
+        )
+
     rows = np.arange(len(dataset))
     if config.folds:
         test = rows[_folds(dataset, config) == fold]

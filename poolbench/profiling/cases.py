@@ -62,10 +62,15 @@ class Subject:
     train: TrainConfig
     image_shape: tuple[int, ...]
     classes: int
+    training_images: int
+
+    @property
+    def batch(self) -> int:
+        return min(self.train.batch_size, self.training_images)
 
     @property
     def layer_shape(self) -> tuple[int, ...]:
-        return (self.train.batch_size, *pool_input_shape(self.model, self.image_shape))
+        return (self.batch, *pool_input_shape(self.model, self.image_shape))
 
     def layer_case(self, layout: Layout, passes: Pass, dtype: str) -> Case:
         return Case(
@@ -81,7 +86,7 @@ class Subject:
         return Case(
             kind="network",
             pool=self.pool,
-            shape=(self.train.batch_size, *self.image_shape),
+            shape=(self.batch, *self.image_shape),
             layout=layout,
             dtype=self.train.precision,
             passes=passes,
@@ -101,6 +106,13 @@ def listed_inputs(
         try_pool(pool, case.sizes[1:], device)
         inputs.append((pool, case.sizes))
     return inputs
+
+
+def try_layouts(cases: list[Case], device: str) -> None:
+    """So that a layer that fails in one layout is refused before any training, by name."""
+    layers = {(c.pool.label, c.shape[1:], c.layout): c.pool for c in cases if c.kind == "layer"}
+    for (_, shape, layout), pool in layers.items():
+        try_pool(pool, shape, device, layout)
 
 
 def list_cases(

@@ -17,19 +17,21 @@ def headline(summary: Document) -> str:
         return f"On {data}, {pool['name']} scores {score}; no other pool is there to judge it by."
     sentences = []
     for baseline in dict.fromkeys(contrast["baseline"] for contrast in summary["contrasts"]):
-        findings = [_finding(c, summary) for c in summary["contrasts"] if c["baseline"] == baseline]
+        findings = [_finding(c) for c in summary["contrasts"] if c["baseline"] == baseline]
         accuracy = pools[baseline]["accuracy"]["mean"]
         score = "no run finished" if accuracy is None else f"{formats.percent(accuracy)} on {data}"
         sentences.append(f"Against {baseline} ({score}), {'; '.join(findings)}.")
     return " ".join(sentences)
 
 
-def _finding(contrast: Document, summary: Document) -> str:
+def _finding(contrast: Document) -> str:
     name, difference = contrast["candidate"], contrast["difference"]
     if contrast["verdict"] != "unclear":
         return (
             f"{name} is {contrast['verdict']} by {formats.points(abs(difference['mean']))} points"
         )
+    if difference["mean"] is None:
+        return f"{name} cannot be judged (no seed finished for both)"
     if difference["low"] is None:
         few_seeds = len(contrast["seeds"]) < MIN_SEEDS
         need = f"{MIN_SEEDS} paired seeds" if few_seeds else f"{MIN_IMAGES} test images"
@@ -39,12 +41,18 @@ def _finding(contrast: Document, summary: Document) -> str:
     return f"{name} is unclear (within {formats.points(bound)} points)"
 
 
+def covers_seeds(summary: Document) -> bool:
+    """Whether every pool's interval covers its seeds, beside the test set."""
+    seeds = (sum("accuracy" in trial for trial in pool["seeds"]) for pool in summary["pools"])
+    return summary["data"]["test"] >= MIN_IMAGES and 1 not in seeds
+
+
 def data_used(summary: Document) -> str:
     data = summary["data"]
     used = data["test"] + (0 if data["folds"] else data["train"] + data["validation"])
     if data["whole"] and used < data["whole"]:
         return f"It used {used:,} of the {data['whole']:,} images of {data['name']}."
-    return f"It used {formats.count(used, 'image')}."
+    return f"It used {formats.count(used, 'image')} of {data['name']}."
 
 
 def tally(summary: Document) -> str:
@@ -98,13 +106,6 @@ def caveats(summary: Document) -> list[str]:
                 f"judging {len(summary['contrasts'])} contrasts at once."
             )
     for pool in summary["pools"]:
-        if (
-            summary["data"]["test"] < MIN_IMAGES
-            or sum("accuracy" in run for run in pool["seeds"]) == 1
-        ):
-            notes.append(
-                "With one seed, or few test images, a pool's interval covers the test set alone."
-            )
         notes += [
             f"A run of {pool['name']} failed: {run['error']} (see runs/{run['folder']}/report.md)."
             for trial in pool["seeds"]

@@ -1,5 +1,6 @@
 """The report of `compare`."""
 
+import re
 from pathlib import Path
 
 from ..storage import Document
@@ -12,17 +13,22 @@ from .figures.canvas import Look, assign_looks
 from .markdown import Table, claim, write_report
 
 FIGURES = (
-    *("convergence", "accuracy-latency", "pairs", "confusions", "confusions-epoch-[0-9]*"),
+    "convergence",
+    "accuracy-latency",
+    "pairs",
+    r"confusions(-epoch-\d+)?",
     *pictures.FIGURES,
 )
 
 
 def _figures_in(out: Path) -> list[Path]:
-    return [path for name in FIGURES for path in out.glob(f"figures/{name}.png")]
+    return [
+        path for path in out.glob("figures/*.png") if re.fullmatch("|".join(FIGURES), path.stem)
+    ]
 
 
 def claim_folder(out: Path) -> None:
-    claim(out / "report.md", out / "summary.json", SUMMARY_FORMAT, _figures_in(out))
+    claim(out / "report.md", "comparison", out / "summary.json", SUMMARY_FORMAT, _figures_in(out))
 
 
 def write_comparison(out: Path, summary: Document, arms: list[Arm], with_pictures: bool) -> None:
@@ -45,6 +51,7 @@ def write_comparison(out: Path, summary: Document, arms: list[Arm], with_picture
         headline=answer.headline(summary),
         tally=answer.tally(summary),
         data_used=answer.data_used(summary),
+        covers_seeds=answer.covers_seeds(summary),
         caveats=answer.caveats(summary),
         main_table=answer.main_table(summary),
         contrasts=_contrast_table(summary),
@@ -160,17 +167,14 @@ def _seed_table(summary: Document) -> Table:
 
 
 def settings_table(settings: Document) -> Table:
+    # The share for testing is not always what decides, and the report gives the counts.
+    idle = (
+        "data.test",
+        "train.betas" if settings["train.optimizer"] == "sgd" else "train.momentum",
+    )
+    shown = {key: value for key, value in settings.items() if key not in idle and value is not None}
     rows = []
     for section in ("data", "model", "pool", "train"):
-        own = {
-            key.partition(".")[2]: value
-            for key, value in settings.items()
-            if key.startswith(f"{section}.")
-        }
-        rows.append(
-            [
-                section,
-                ", ".join(f"{key} {value}" for key, value in own.items() if value is not None),
-            ]
-        )
+        own = (f"{key} {value}" for key, value in shown.items() if key.startswith(f"{section}."))
+        rows.append([section, ", ".join(text.partition(".")[2] for text in own)])
     return Table(["Section", "Settings"], rows, text_columns=2)

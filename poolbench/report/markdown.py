@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..storage import Format, check_writable, write_atomically
 from . import formats
 
-SIGNATURE = "<!-- Written by poolbench, which may overwrite it. -->"
+SIGNATURE = "<!-- poolbench wrote this {} report, and may overwrite it. -->"
 _SPECIAL = re.compile(r"[\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -69,11 +69,11 @@ def _templates() -> jinja2.Environment:
 
 def write_report(path: Path, template: str, **values: Any) -> None:
     text = _templates().get_template(f"{template}.md.j2").render(**values)
-    text = re.sub(r"\n{3,}", "\n\n", f"{text}\n\n{SIGNATURE}\n")
+    text = re.sub(r"\n{3,}", "\n\n", f"{text}\n\n{SIGNATURE.format(template)}\n")
     write_atomically(path, text.encode(errors="replace"))
 
 
-def claim(report: Path, document: Path, kind: Format, figures: list[Path]) -> None:
+def claim(report: Path, template: str, document: Path, kind: Format, figures: list[Path]) -> None:
     """Refuse a folder where writing these files would destroy anything but our own report."""
     folder = report.parent
     check_writable(folder)
@@ -81,7 +81,7 @@ def claim(report: Path, document: Path, kind: Format, figures: list[Path]) -> No
         raise InputError(
             f"--out: {folder} is a run folder, with a report of its own. Choose another."
         )
-    is_ours = report.is_file() and SIGNATURE.encode() in report.read_bytes()
+    is_ours = report.is_file() and SIGNATURE.format(template).encode() in report.read_bytes()
     foreign = [] if is_ours else [path for path in (report, *figures) if path.exists()]
     if document.exists() and not (
         document.is_file() and f'"{kind.name}"'.encode() in document.read_bytes()
@@ -89,5 +89,5 @@ def claim(report: Path, document: Path, kind: Format, figures: list[Path]) -> No
         foreign.append(document)
     if foreign:
         raise InputError(
-            f"--out: {foreign[0]} is not poolbench's, and would be lost. Choose another folder."
+            f"--out: {foreign[0]} is not from this command, and would be lost. Choose another."
         )

@@ -28,8 +28,6 @@ def headline(score: Document, data: str) -> str:
         sentence += (
             f" Another {score['seen_in_training']:,} are left out, since the run learnt from them."
         )
-    if score.get("seen_in_training", 0) is None:
-        sentence += " The run's own data is gone, so an overlap with it could not be ruled out."
     return sentence
 
 
@@ -78,7 +76,13 @@ def _evaluation_figure(report: Path) -> Path:
 
 
 def claim_evaluation(report: Path) -> None:
-    claim(report, report.with_suffix(".json"), EVALUATION_FORMAT, [_evaluation_figure(report)])
+    claim(
+        report,
+        "evaluation",
+        report.with_suffix(".json"),
+        EVALUATION_FORMAT,
+        [_evaluation_figure(report)],
+    )
 
 
 def write_evaluation(report: Path, score: Document) -> None:

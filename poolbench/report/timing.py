@@ -15,7 +15,7 @@ _ROW_ORDER = ("layer", "network", "reference", "copy", "read")
 
 
 def claim_folder(out: Path) -> None:
-    claim(out / "report.md", out / "profile.json", PROFILE_FORMAT, [out / THROUGHPUT])
+    claim(out / "report.md", "profile", out / "profile.json", PROFILE_FORMAT, [out / THROUGHPUT])
 
 
 def write_profile(out: Path, profile: Document) -> None:

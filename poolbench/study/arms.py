@@ -31,10 +31,17 @@ class Arm:
         return _settings(self.runs[0])
 
     @property
+    def recipe(self) -> str:
+        """Equal for arms that differ in nothing but their pools."""
+        return digest({k: v for k, v in self.settings.items() if not k.startswith("pool.")})
+
+    @property
     def subject(self) -> Subject:
         spec, data = self.runs[0].spec, self.runs[0].record.data
         pool = spec.pool.model_copy(update={"label": self.name})
-        return Subject(pool, spec.model, spec.train, data.image_shape, len(data.classes))
+        return Subject(
+            pool, spec.model, spec.train, data.image_shape, len(data.classes), data.train
+        )
 
 
 def _settings(run: Run) -> Document:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..config.schema import Config
-from ..data.dataset import find_classes
 from ..devices import describe_environment
 from ..errors import InputError, RunError
 from ..plugins import Plugins
@@ -16,7 +15,7 @@ from ..storage import Document, digest
 from ..training.folder import Run
 from .arms import Arm, open_arms
 from .contrasts import choose_contrasts
-from .plan import Step, Study, plan_in
+from .plan import Step, Study, check_named_classes, plan_in
 from .summary import SUMMARY_FORMAT, summarise
 
 
@@ -56,9 +55,9 @@ class Comparison:
         out: Path,
     ) -> "Comparison":
         arms = open_arms(folders)
-        pairs = choose_contrasts([arm.subject.pool for arm in arms], config, versus)
-        for key, names in config.report.named_classes:
-            find_classes(names, arms[0].runs[0].record.data.classes, key)
+        recipes = {arm.name: arm.recipe for arm in arms}
+        pairs = choose_contrasts([arm.subject.pool for arm in arms], config, versus, recipes)
+        check_named_classes(config.report, arms[0].runs[0].record.data.classes)
         if "target" not in config.train.model_fields_set:
             config = config.model_copy(update={"train": arms[0].runs[0].spec.train})
         untimed = {}

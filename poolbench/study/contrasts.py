@@ -1,5 +1,7 @@
 """Which pool is judged against which."""
 
+from functools import partial
+
 from ..config.pool_list import parse_pools
 from ..config.schema import Config
 from ..errors import InputError, suggest
@@ -8,14 +10,19 @@ from ..pools import Pool
 Pair = tuple[str, str]  # candidate, baseline
 
 
-def choose_contrasts(pools: list[Pool], config: Config, versus: str | None) -> list[Pair]:
-    """By the pools' labels: all against `versus`, or else as the config says."""
+def choose_contrasts(
+    pools: list[Pool], config: Config, versus: str | None, recipes: dict[str, str] | None = None
+) -> list[Pair]:
+    """By the pools' labels: all against `versus`, or else as the config says.
+
+    Where pools were trained differently, `recipes` is equal for those that were trained alike.
+    """
     names = [pool.label for pool in pools]
     if versus is not None:
         baseline = _named(versus, names, "--versus")
         return [(name, baseline) for name in names if name != baseline]
 
-    pairs = [] if config.contrasts else _like_against_like(pools)
+    pairs = [] if config.contrasts else _like_against_like(pools, recipes or {})
     for key in ("contrasts", "more_contrasts"):
         for listed in getattr(config, key):
             candidate, baseline = (_named(text, names, key) for text in listed)
@@ -27,11 +34,16 @@ def choose_contrasts(pools: list[Pool], config: Config, versus: str | None) -> l
     return pairs
 
 
-def _like_against_like(pools: list[Pool]) -> list[Pair]:
-    """Each against the first pool, or against a variant of that with its own kernel and stride."""
+def _like_against_like(pools: list[Pool], recipes: dict[str, str]) -> list[Pair]:
+    """Each against the variant of the first pool that has its recipe, its size, or best both."""
     first = pools[0]
-    variants = {(p.kernel, p.stride): p.label for p in reversed(pools) if p.name == first.name}
-    own = {pool.label: variants.get((pool.kernel, pool.stride), first.label) for pool in pools}
+    variants = [pool for pool in pools if pool.name == first.name]
+
+    def likeness(pool: Pool, other: Pool) -> tuple[bool, bool]:
+        same_size = (pool.kernel, pool.stride) == (other.kernel, other.stride)
+        return recipes.get(pool.label) == recipes.get(other.label), same_size
+
+    own = {pool.label: max(variants, key=partial(likeness, pool)).label for pool in pools}
     baselines = {first.label} | {baseline for name, baseline in own.items() if name != baseline}
     return [
         (name, first.label if name == baseline else baseline)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..config.schema import Config
+from ..config.schema import Config, ReportConfig
 from ..data.dataset import Dataset, find_classes
 from ..data.sources import load_dataset
 from ..data.splits import Splits, split
@@ -35,10 +35,9 @@ class Study:
         dataset = load_dataset(config.data)
         shape = image_shape(dataset, config.data)
         for pool in pools:
-            try_pool(pool, pool_input_shape(config.model, shape), device)
+            try_pool(pool, pool_input_shape(config.model, shape), device, config.train.layout)
             check_fits(config.model, pool, shape)
-        for key, names in config.report.named_classes:
-            find_classes(names, dataset.classes, key)
+        check_named_classes(config.report, dataset.classes)
         splits, *_ = (
             split(dataset, config.data, config.seeds[0], f) for f in config.data.each_fold
         )
@@ -66,8 +65,20 @@ class Study:
 
     @property
     def subjects(self) -> list[Subject]:
-        model, train, classes = self.config.model, self.config.train, len(self.dataset.classes)
-        return [Subject(pool, model, train, self.image_shape, classes) for pool in self.pools]
+        data = self.image_shape, len(self.dataset.classes), len(self.splits.train)
+        return [Subject(pool, self.config.model, self.config.train, *data) for pool in self.pools]
+
+
+def check_named_classes(config: ReportConfig, classes: list[str]) -> None:
+    for key, lists, nothing in (
+        ("report.pairs", config.pairs, "[]"),
+        ("report.groups", list(config.groups.values()), "{}"),
+    ):
+        try:
+            for names in lists:
+                find_classes(names, classes, key)
+        except InputError as error:
+            raise InputError(f"{error} Or go without: --set '{key}={nothing}'") from None
 
 
 @dataclass(frozen=True)

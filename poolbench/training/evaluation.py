@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..data import NAMED_DATA
 from ..data.dataset import Dataset
 from ..data.sources import load_dataset
 from ..data.splits import split
@@ -24,21 +25,22 @@ class TestSet:
     dataset: Dataset  # with the run's classes
     rows: np.ndarray
     is_own: bool
-    seen: int | None = 0  # images left out because the run learnt from them; None if unknown
+    seen: int = 0  # images left out because the run learnt from them
 
 
 def choose_test_set(run: Run, source: str | None) -> TestSet:
     spec = run.spec
-    own = _own_data(run)
-    if source is None and own is None:
+    try:
+        dataset = load_dataset(spec.data.model_copy(update={"source": source or spec.data.source}))
+    except InputError:
+        if source or spec.data.source in NAMED_DATA:
+            raise
+        dataset = None
+    if dataset is None or not (source or dataset.hash == spec.data_hash):
         raise InputError(
             f"{run.folder.path} was trained on {spec.data.source}, which has moved or changed. "
             "Give a copy of it, or other data, with --data."
         )
-    dataset = (
-        own if source is None else load_dataset(spec.data.model_copy(update={"source": source}))
-    )
-    assert dataset is not None
     if dataset.hash == spec.data_hash:
         return TestSet(dataset, split(dataset, spec.data, spec.seed, spec.fold).test, is_own=True)
 
@@ -51,28 +53,13 @@ def choose_test_set(run: Run, source: str | None) -> TestSet:
     places = np.array([classes.index(name) for name in dataset.classes])
     dataset = replace(dataset, labels=places[dataset.labels], classes=classes)
     rows = np.arange(len(dataset)) if dataset.is_test is None else np.flatnonzero(dataset.is_test)
-    if own is None:
-        return TestSet(dataset, rows, is_own=False, seen=None)
-
     # Data sets overlap: mnist-5k, for one, is cut from MNIST's training images.
-    splits = split(own, spec.data, spec.seed, spec.fold)
-    learnt = {
-        image.tobytes() for part in (splits.train, splits.validation) for image in own.images[part]
-    }
-    fresh = rows[[image.tobytes() not in learnt for image in dataset.images[rows]]]
+    fresh = rows[~np.isin(dataset.digests(rows), run.arrays["learnt"])]
     if not len(fresh):
         raise InputError(
             f"--data: the run was trained on every image of {dataset.name}. Give other data."
         )
     return TestSet(dataset, fresh, is_own=False, seen=len(rows) - len(fresh))
-
-
-def _own_data(run: Run) -> Dataset | None:
-    try:
-        dataset = load_dataset(run.spec.data)
-    except InputError:
-        return None
-    return dataset if dataset.hash == run.spec.data_hash else None
 
 
 def evaluate(run: Run, test: TestSet, device_name: str) -> Document:

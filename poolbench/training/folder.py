@@ -73,8 +73,9 @@ class Record(BaseModel):
 
     @property
     def cause(self) -> str | None:
-        """The last line of the traceback."""
-        return self.error and self.error.strip().rpartition("\n")[2]
+        """The exception's first line: the first one after the last traceback's indented frames."""
+        lines = (self.error or "").rpartition("Traceback (most recent call last):")[2].splitlines()
+        return next((line for line in lines if line[:1].strip()), None)
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,10 @@ class RunFolder:
 
     def start(self, record: Record) -> None:
         self.write(record)
-        write_atomically(self.path / CONFIG, dump_yaml(record.spec.as_config()).encode())
+        spec = record.spec
+        values = spec.config.model_dump(include={"data", "model", "train", "pools", "seeds"})
+        fold = "" if spec.fold is None else f"# Train it with --fold {spec.fold}\n"
+        write_atomically(self.path / CONFIG, (fold + dump_yaml(values)).encode())
 
     def finish(self, record: Record, weights: dict[str, Tensor], arrays: dict[str, Any]) -> None:
         packed = io.BytesIO()

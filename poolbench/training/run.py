@@ -132,6 +132,7 @@ def _train(
         "confusions": np.stack(
             [confusion(labels, row, len(dataset.classes)) for row in predictions]
         ),
+        "learnt": dataset.digests(np.concatenate([splits.train, splits.validation])),
         **sample_feature_maps(network_of(record, device), network, test),
     }
     outcome = {

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from .. import __version__
+from ..config.pool_list import Option, PoolChoice
 from ..config.schema import Config, DataConfig, ModelConfig, TrainConfig
 from ..pools import Pool
 from ..storage import Document, digest, slug
@@ -46,12 +47,14 @@ class RunSpec(BaseModel):
         fold = "" if self.fold is None else f"-fold{self.fold}"
         return f"{slug(self.pool.name)}-seed{self.seed}{fold}-{self.key}"
 
-    def as_config(self) -> Document:
-        """A config that trains this run again."""
-        pool = {"name": self.pool.name, "kernel": self.pool.kernel, "stride": self.pool.stride}
-        sections = Config(data=self.data, model=self.model, train=self.train, seeds=[self.seed])
-        config = sections.model_dump(include={"data", "model", "train", "seeds"})
-        return config | {"pools": [pool | self.pool.options]}
+    @property
+    def config(self) -> Config:
+        """The config that trains this run again, given its fold."""
+        sizes: dict[str, Option] = {"kernel": self.pool.kernel, "stride": self.pool.stride}
+        pools = [PoolChoice(self.pool.name, sizes | self.pool.options).label]
+        return Config(
+            data=self.data, model=self.model, train=self.train, pools=pools, seeds=[self.seed]
+        )
 
 
 def differences(old: Document, new: Document) -> dict[str, list[Any]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import bars, write_idx
+from samples import bars, write_idx, write_picture
 
 from poolbench.profiling.profile import PROFILE_FORMAT
 from poolbench.training.loop import Training
@@ -18,10 +18,20 @@ from torch import nn
 
 poolbench.register("small")(lambda channels, kernel, stride: nn.AdaptiveAvgPool2d(1))
 poolbench.register("broken")(lambda channels, kernel, stride: 1 / 0)
+poolbench.register("planar")(lambda channels, kernel, stride: Planar(kernel, stride))
 poolbench.register("mine")(lambda channels, kernel, stride: nn.AvgPool2d(kernel, stride))
 poolbench.register("liar", reference=lambda channels, kernel, stride: nn.MaxPool2d(kernel, stride))(
     lambda channels, kernel, stride: nn.AvgPool2d(kernel, stride)
 )
+
+class Planar(nn.MaxPool2d):
+    def forward(self, x):
+        return super().forward(x.view(-1).view(x.shape))
+
+@poolbench.register("late")
+def build(channels, kernel, stride):
+    from late_helper import Layer
+    return Layer(kernel, stride)
 """
 
 
@@ -57,6 +67,30 @@ def test_a_run_needs_its_plugin_as_it_was(cli):
     assert "other plugin code" in cli("evaluate run", status=2).stderr
     Path("mine.py").write_text(PLUGIN + "# changed")
     assert "other plugin code" in cli("evaluate run --plugin mine.py", status=2).stderr
+
+
+@pytest.mark.parametrize("file", ["mine.py", "late_helper.py"])
+def test_a_changed_plugin_or_helper_trains_again(cli, file):
+    Path("late_helper.py").write_text("from torch.nn import MaxPool2d as Layer")
+    line = "train tiny.yaml --plugin mine.py --pool late"
+    cli(line)
+    Path(file).write_text(Path(file).read_text() + "\n# changed")
+    assert "because the plugin's source changed" in cli(f"{line} --dry-run").stderr
+
+
+def test_what_a_run_has_seen_is_known_after_its_folder_changed(cli):
+    for shade in range(20):
+        write_picture(Path(f"photos/{shade % 2}/{shade}.png"), shade)
+    cli("train tiny.yaml --data photos --out run")
+    write_picture(Path("photos/0/new.png"), 99)
+    assert "moved or changed" in cli("evaluate run", status=2).stderr
+    score = cli("evaluate run --data photos --json").json
+    assert (score["samples"], score["seen_in_training"]) == (5, 16)
+
+
+def test_a_batch_is_timed_at_the_size_that_training_gives_it(cli):
+    plan = cli("profile tiny.yaml --set train.batch_size=100000 --dry-run --json").json["plan"]
+    assert plan["inputs"].startswith("81x4x12x12")
 
 
 def test_an_interrupted_run_goes_on(cli, monkeypatch):
@@ -113,6 +147,12 @@ def test_a_wrong_kernel_is_not_timed(cli):
         ("compare tiny.yaml --out tiny.yaml", "not a folder that can be written"),
         ("compare tiny.yaml --plugin mine.py --pool small", "Make it return (2, 4, 4, 4)"),
         ("compare tiny.yaml --plugin mine.py --pool broken", 'mine.py", line 6'),
+        (
+            "compare tiny.yaml --plugin mine.py --pool planar "
+            "--set profile.layouts=[channels_last]",
+            "The input was channels_last",
+        ),
+        ("compare tiny.yaml --set data.test=0.5", "bars's own test set decides"),
         ("compare tiny.yaml --plugin absent.py", "is not a file"),
         ("compare quikstart", "Did you mean quickstart?"),
         ("train tiny.yaml --pool max,avg", "takes one pool"),

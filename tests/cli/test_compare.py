@@ -15,7 +15,7 @@ print("noise on stdout")
 class Flaky(torch.nn.MaxPool2d):
     def forward(self, x):
         if x.requires_grad and "MENDED" not in os.environ:
-            raise RuntimeError("out of luck")
+            raise RuntimeError("out of luck\\nSee the manual.")
         return super().forward(x)
 
 poolbench.register("a|b $x$ <i>")(lambda channels, kernel, stride: Flaky(kernel, stride))
@@ -44,12 +44,16 @@ def test_the_whole_job_then_again_then_changed(cli):
         *("convergence", "accuracy-latency", "confusions", "confusions-epoch-1", "pairs"),
         *("feature-maps", "layers", "votes", "seams"),
     }
-    assert "It used 120 images." in (OUT / "report.md").read_text()
+    assert "It used 120 images of bars." in (OUT / "report.md").read_text()
 
-    runs = written(OUT / "runs")
+    assert "would be lost" in cli(f"profile --out {OUT}", status=2).stderr
+
+    runs, annotated = written(OUT / "runs"), OUT / "figures/confusions-epoch-1-annotated.png"
+    annotated.touch()
     again = cli("compare tiny.yaml --pool max,regularized,seam --json")
     assert "0 to train, 0 to resume, 6 to reuse" in again.stderr and "reused" in again.stderr
     assert again.json["pools"] == summary["pools"] and written(OUT / "runs") == runs
+    annotated.unlink()  # so it was left alone
     assert figures_of(OUT / "report.md") == {"convergence", "accuracy-latency", "confusions"}
 
     changed = cli("compare tiny.yaml --pool max --seeds 1 --set train.lr=1e-4 --json")
@@ -75,6 +79,17 @@ def test_runs_that_are_already_made(cli):
     write_idx(Path("other"), bars(90), bars(30, seed=2))
     cli("train tiny.yaml --data other --out stranger")
     assert "different test data" in cli(f"compare {first} stranger", status=2).stderr
+
+
+def test_stored_runs_are_judged_against_the_baseline_trained_like_them(cli):
+    runs = [f"{pool}{epochs}" for pool in ("max", "avg") for epochs in (1, 2)]
+    for run in runs:
+        cli(f"train tiny.yaml --pool {run[:-1]} --epochs {run[-1]} --out {run}")
+    quick = "--set profile.processes=1 --set report.pictures=false"
+    contrasts = cli(f"compare {' '.join(runs)} {quick} --json").json["contrasts"]
+    assert [(found["candidate"], found["baseline"]) for found in contrasts] == [
+        (f"avg (train.epochs={epochs})", f"max (train.epochs={epochs})") for epochs in (1, 2)
+    ]
 
 
 def test_cross_validation_tests_every_photograph(cli, tmp_path):

@@ -112,6 +112,8 @@ def test_half_a_file_is_never_taken_as_whole(server, left):
 
 def test_a_dry_run_downloads_nothing(server, cli):
     assert cli("compare birds --dry-run --json").json["config"]["train"]["patience"] == 25
+    cli("train tiny.yaml --out run")
+    cli("evaluate run --data cub --dry-run")
     assert server.requests == 0 and not Path("cache").exists()
 
 

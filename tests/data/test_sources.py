@@ -155,10 +155,29 @@ def test_unreadable_pictures_are_all_named(tmp_path):
         load(tmp_path / "d")
 
 
-def test_splits_are_not_taken_for_classes(tmp_path):
-    for name in "Train/a/1.png", "test/a/2.png":
+def test_no_picture_is_dropped_for_its_suffix(tmp_path):
+    for name in "a/1.jpg", "b/2.jpg":
         write_picture(tmp_path / "d" / name, 9)
-    with pytest.raises(InputError, match="is split into"):
+    (tmp_path / "d/b/2.jpg").rename(tmp_path / "d/b/2.jfif")
+    (tmp_path / "d/b/notes.txt").touch()
+    assert len(load(tmp_path / "d")) == 2
+    (tmp_path / "d/b/3.heic").write_bytes(b"ftypheic")
+    with pytest.raises(InputError, match=r"3\.heic"):
+        load(tmp_path / "d", size=9)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["Train/a/1.png", "test/a/2.png"],
+        ["seg_train/1.png", "Testing/2.png"],
+        ["lernen/a/1.png", "lernen/b/1.png", "pruefen/a/2.png", "pruefen/b/2.png"],
+    ],
+)
+def test_splits_are_not_taken_for_classes(tmp_path, files):
+    for name in files:
+        write_picture(tmp_path / "d" / name, 9)
+    with pytest.raises(InputError, match="seems split into"):
         load(tmp_path / "d")
 
 
