@@ -43,20 +43,29 @@ class Result:
 
 
 def _show_table(table: "Table") -> None:
+    """In several parts on a narrow terminal, each of which repeats the text columns."""
     from rich import box
     from rich.console import Console
     from rich.table import Table as RichTable
 
-    shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
-    for number, title in enumerate(table.header):
-        shown.add_column(
-            title, justify="left" if number < table.text_columns else "right", overflow="fold"
-        )
-    for row in table.rows:
-        shown.add_row(*row)
-    Console(
-        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200
-    ).print(shown)
+    width = None if sys.stdout.isatty() else 200
+    console = Console(markup=False, highlight=False, emoji=False, width=width)
+    sizes = [max(map(len, cells)) + 3 for cells in zip(table.header, *table.rows, strict=True)]
+    text = list(range(table.text_columns))
+    parts = [text.copy()]
+    for column in range(table.text_columns, len(sizes)):
+        if parts[-1] != text and sum(sizes[i] for i in [*parts[-1], column]) > console.width:
+            parts.append(text.copy())
+        parts[-1].append(column)
+    for part in parts:
+        shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
+        for i in part:
+            shown.add_column(
+                table.header[i], justify="left" if i in text else "right", overflow="fold"
+            )
+        for row in table.rows:
+            shown.add_row(*(row[i] for i in part))
+        console.print(shown)
 
 
 def show_plan(plan: dict[str, str]) -> None:

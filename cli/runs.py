@@ -26,7 +26,10 @@ def describe_device(device: str) -> str:
 
 
 def _describe_pools(pools: list[Pool]) -> str:
-    return ", ".join(f"{pool.label} (kernel {pool.kernel}, stride {pool.stride})" for pool in pools)
+    by_size: dict[str, list[str]] = {}
+    for pool in pools:
+        by_size.setdefault(f"kernel {pool.kernel}, stride {pool.stride}", []).append(pool.label)
+    return "; ".join(f"{', '.join(labels)} ({size})" for size, labels in by_size.items())
 
 
 def _describe_recipe(train: TrainConfig) -> str:

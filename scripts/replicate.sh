@@ -12,7 +12,7 @@ study() {
 for birds in birds birds-frozen; do
     study $birds $birds --data "$data/cub"
     study $birds-seeds $birds --data "$data/cub" --seeds 10
-    study $birds-folds $birds --data "$data/cub" --seeds 5 --set data.folds=5
+    study $birds-folds $birds --data "$data/cub" --seeds 10 --set data.folds=5
 done
 for mnist in mnist-small mnist-kernels-small mnist-strides-small; do
     # The three share their runs of kernel and stride 5.

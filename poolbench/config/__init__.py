@@ -8,4 +8,4 @@ DEFAULT_CONFIG = "quickstart"
 
 def packaged_configs() -> dict[str, Path]:
     folder = Path(str(files("poolbench.configs")))
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"), key=lambda path: path.stem)}

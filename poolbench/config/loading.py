@@ -72,9 +72,8 @@ def _find(source: str) -> Path:
     if source in packaged:
         return packaged[source]
     if not Path(source).exists() or Path(source).is_dir():
-        raise InputError(
-            f"{source}: no such config file or packaged config. {suggest(source, packaged)}"
-        )
+        mend = f"Write --data {source}" if source in NAMED_DATA else suggest(source, packaged)
+        raise InputError(f"{source}: no such config file or packaged config. {mend}")
     return Path(source)
 
 

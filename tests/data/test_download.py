@@ -5,7 +5,8 @@ import io
 import shutil
 import tarfile
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -121,6 +122,18 @@ def test_the_command_gives_one_message(server, cli):
     server.mood = "forbidden"
     assert cli("compare birds", status=2).stderr.count("Error:") == 1
     assert not Path("results").exists()
+
+
+def test_the_real_mnist_passes_torchvisions_checksums(shared, monkeypatch):
+    from torchvision.datasets import MNIST
+
+    handler = partial(SimpleHTTPRequestHandler, directory=shared / "mnist")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        monkeypatch.setattr(MNIST, "mirrors", [f"http://127.0.0.1:{server.server_port}/"])
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        dataset = load("mnist")
+        server.shutdown()
+    assert (dataset.name, len(dataset), dataset.is_test.sum()) == ("MNIST", 70_000, 10_000)
 
 
 def test_kylberg_is_fetched_by_hand_and_read_from_its_zips(tmp_path):

@@ -1,6 +1,7 @@
 """What all figures share: the style, and a colour and marker for each pool."""
 
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -72,8 +73,7 @@ def canvas(
 
 def legend(figure: Figure, looks: dict[str, Look]) -> None:
     handles = [Line2D([], [], color=look.colour, marker=look.marker) for look in looks.values()]
-    box = figure.legend(
-        handles, ["pool"] * len(looks), loc="outside lower center", ncols=min(len(looks), 4)
-    )
+    columns = math.ceil(len(looks) / math.ceil(len(looks) / 4))
+    box = figure.legend(handles, ["pool"] * len(looks), loc="outside lower center", ncols=columns)
     for text, name in zip(box.get_texts(), looks, strict=True):
         text.set_text(fill(name, 32))  # given as a label, a name that starts with _ is hidden
