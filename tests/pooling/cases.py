@@ -118,7 +118,8 @@ def check_against_reference(device, case, backend="triton"):
         results.append((index, out, *torch.autograd.grad(out, x, upstream_gradient(out))))
     for actual, expected in zip(*results, strict=True):
         assert_same(actual, expected)
-    assert torch.equal(results[0][1].signbit().cpu(), results[1][1].signbit())
+    signs = [out.detach().cpu().nan_to_num().signbit() for _, out, _ in results]  # of zeros
+    assert torch.equal(*signs)
 
 
 def check_valid_carving(device, case, backend="triton"):
