@@ -13,7 +13,7 @@ def percent(share: float | None) -> str:
 def points(share: float, signed: bool = False) -> str:
     """A difference of accuracies; with two decimals where one would show a small one as zero."""
     decimals = 2 if 0 < abs(share) < 0.001 else 1
-    return f"{100 * share:{'+' if signed else ''}.{decimals}f}"
+    return f"{100 * share:{'+' if signed else ''}z.{decimals}f}"
 
 
 def percent_interval(estimate: Document) -> str:
@@ -37,7 +37,7 @@ def points_interval(estimate: Document) -> str:
 def signed_interval(estimate: Document, decimals: int) -> str:
     if estimate["mean"] is None:
         return MISSING
-    mean, low, high = (f"{estimate[key] or 0:+.{decimals}f}" for key in ("mean", "low", "high"))
+    mean, low, high = (f"{estimate[key] or 0:+z.{decimals}f}" for key in ("mean", "low", "high"))
     return mean if estimate["low"] is None else f"{mean} ({low} to {high})"
 
 
