@@ -49,10 +49,11 @@ def group_table(snapshot: Document) -> Table:
         [
             *(found[key] for key in ("group", "candidate", "baseline", "verdict")),
             formats.points_interval(found["difference"]),
+            formats.corrected_p(found),
         ]
         for found in snapshot["groups"]
     ]
-    header = ["Classes", "Candidate", "Baseline", "Verdict", "Difference, points"]
+    header = ["Classes", "Candidate", "Baseline", "Verdict", "Difference, points", "p after Holm"]
     return Table(header, rows, text_columns=4)
 
 
@@ -72,9 +73,10 @@ def pair_table(pairs: list[Document]) -> Table:
             *(found[key] for key in ("candidate", "baseline", "verdict")),
             " and ".join(mean_count(pair, found[side]) for side in ("candidate", "baseline")),
             more_confused(pair, found["difference"]),
+            formats.corrected_p(found),
         ]
         for pair in pairs
         for found in pair["contrasts"]
     ]
     header = ["Classes", "Candidate", "Baseline", "Verdict", "Confusions an epoch", "Difference"]
-    return Table(header, rows, text_columns=4)
+    return Table([*header, "p after Holm"], rows, text_columns=4)

@@ -103,18 +103,16 @@ def _runs_of_one_seed(arms: list[Arm]) -> dict[str, Run]:
 
 def _contrast_table(summary: Document) -> Table:
     losses = {pool["name"]: formats.number(pool["loss"]["mean"]) for pool in summary["pools"]}
-    rows = []
-    for contrast in summary["contrasts"]:
-        judged = contrast["difference"]["low"] is not None
-        rows.append(
-            [
-                *(contrast[key] for key in ("candidate", "baseline", "verdict")),
-                formats.points_interval(contrast["difference"]),
-                formats.p_value(contrast["p_holm"]) if judged else formats.MISSING,
-                f"{losses[contrast['candidate']]} and {losses[contrast['baseline']]}",
-                formats.signed_interval(contrast["loss_difference"], decimals=3),
-            ]
-        )
+    rows = [
+        [
+            *(contrast[key] for key in ("candidate", "baseline", "verdict")),
+            formats.points_interval(contrast["difference"]),
+            formats.corrected_p(contrast),
+            f"{losses[contrast['candidate']]} and {losses[contrast['baseline']]}",
+            formats.signed_interval(contrast["loss_difference"], decimals=3),
+        ]
+        for contrast in summary["contrasts"]
+    ]
     header = ["Candidate", "Baseline", "Verdict", "Difference, points", "p after Holm"]
     return Table([*header, "Test losses", "Their difference"], rows, text_columns=3)
 
@@ -124,9 +122,7 @@ def _area_table(summary: Document) -> Table:
         [
             *(found[key] for key in ("candidate", "baseline", "verdict")),
             formats.points_interval(found["difference"]),
-            formats.MISSING
-            if found["difference"]["low"] is None
-            else formats.p_value(found["p_holm"]),
+            formats.corrected_p(found),
         ]
         for found in (contrast["convergence"] for contrast in summary["contrasts"])
     ]

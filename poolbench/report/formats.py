@@ -70,8 +70,10 @@ def ratio_interval(estimate: Document) -> str:
     return f"{ratio(estimate['mean'])} ({ratio(estimate['low'])} to {ratio(estimate['high'])})"
 
 
-def p_value(p: float) -> str:
-    return "under 0.001" if p < 0.001 else f"{p:.3f}"
+def corrected_p(judged: Document) -> str:
+    if judged["difference"]["low"] is None:
+        return MISSING
+    return "under 0.001" if judged["p_holm"] < 0.001 else f"{judged['p_holm']:.3f}"
 
 
 def size(sides: list[int] | tuple[int, ...]) -> str:

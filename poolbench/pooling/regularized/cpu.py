@@ -23,6 +23,7 @@ from ..cpu.memory import (
     store_first,
     transpose,
 )
+from ..cpu.pages import ask_for_huge_pages
 from ..cpu.vectors import LANES, Lanes, Pointer, lane_bits, scale, splat, where
 
 # What a window leaves in the ring of votes: dy, dx, and where its first NaN is (or NO_NAN).
@@ -276,4 +277,6 @@ def pool(
     shape = (batch * channels, channels, height, width, out_height, out_width)
     layout = (Fixed(channels_last), Fixed(depth != lanes))
     sizes = (tally_size, *shape, stride, kernel, window, slots, *layout)
+    ask_for_huge_pages(out)
+    ask_for_huge_pages(index)
     launch(regularized_kernel, parts, (x, out, index, bands, tallies), sizes)

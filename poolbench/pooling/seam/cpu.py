@@ -24,6 +24,7 @@ from ..cpu.memory import (
     store_quads,
     transpose,
 )
+from ..cpu.pages import ask_for_huge_pages
 from ..cpu.vectors import (
     LANES,
     Lanes,
@@ -310,4 +311,5 @@ def pool(x: Tensor, out: Tensor, index: Tensor, channels_last: bool) -> None:
     integers = index.new_empty(parts * 3 * area)
     shape = (batch, channels, height, width, out_height, out_width)
     sizes = (area, pitch, turned_pitch, *shape, Fixed(channels_last))
+    ask_for_huge_pages(out)
     launch(seam_kernel, parts, (x, out, index, floats, integers), sizes)

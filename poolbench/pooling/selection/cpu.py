@@ -1,17 +1,11 @@
 """The backward of both operators on a CPU."""
 
-import ctypes
-import mmap
-import sys
-
 from torch import Tensor
 
 from ..cpu.launch import Fixed, count_parts, inlined, launch, share, widened
 from ..cpu.memory import at, clear, load_first, store_first
+from ..cpu.pages import ask_for_huge_pages
 from ..cpu.vectors import LANES, Pointer
-
-# glibc maps a block of this size afresh each time, and its page faults cost more than the kernel.
-ALWAYS_FRESH_BYTES = 32 * 2**20
 
 
 @inlined
@@ -56,18 +50,11 @@ def copy_channels(source: Pointer, target: Pointer, channels: int) -> None:
         store_first(target, channel, count, load_first(source, channel, count))
 
 
-def _ask_for_huge_pages(tensor: Tensor) -> None:
-    if sys.platform == "linux" and tensor.nbytes >= ALWAYS_FRESH_BYTES:
-        skipped = -tensor.data_ptr() % mmap.PAGESIZE
-        start, size = tensor.data_ptr() + skipped, tensor.nbytes - skipped
-        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
-
-
 @widened
 def _scatter(
     grad: Tensor, grad_x: Tensor, index: Tensor, channels_last: bool, shared: bool
 ) -> None:
-    _ask_for_huge_pages(grad_x)
+    ask_for_huge_pages(grad_x)
     batch, channels, height, width = grad_x.shape
     parts = count_parts(batch if channels_last else batch * channels, grad_x.numel())
     sizes = (batch, channels, height * width, grad.shape[2] * grad.shape[3])
