@@ -17,8 +17,7 @@ class Plugins:
     source: str | None = None  # a digest of the files, and of what they import from beside them
 
 
-_loaded: dict[Path, ModuleType] = {}
-_sources: dict[Path, set[Path]] = {}
+_loaded: dict[Path, set[Path]] = {}  # each plugin's source files
 
 
 def load_plugins(files: list[Path] | tuple[str, ...]) -> Plugins:
@@ -28,7 +27,7 @@ def load_plugins(files: list[Path] | tuple[str, ...]) -> Plugins:
     for path in paths:
         if path not in _loaded:
             _load(path)
-    sources = {source for path in paths for source in _sources[path]}
+    sources = {source for path in paths for source in _loaded[path]}
     source = digest(sorted(checksum(file.read_bytes()) for file in sources)) if paths else None
     return Plugins(tuple(map(str, paths)), source)
 
@@ -44,8 +43,7 @@ def _load(path: Path) -> None:
         exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     except (Exception, SystemExit) as error:
         raise InputError(f"--plugin: {path} failed to load.\n{user_traceback(error)}") from None
-    _loaded[path] = module
-    _sources[path] = _with_its_imports(path)
+    _loaded[path] = _with_its_imports(path)
 
 
 def _with_its_imports(plugin: Path) -> set[Path]:

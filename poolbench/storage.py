@@ -64,7 +64,6 @@ class Format:
     def write(self, path: Path, document: Document) -> None:
         # Through JSON and back, so that the checksum is of what a reader will see.
         stamped = json.loads(json.dumps(self.stamp(document), allow_nan=False))
-        stamped.pop("checksum", None)
         text = json.dumps({**stamped, "checksum": digest(stamped)}, indent=1)
         text = _NUMBERS_DOWN_THE_PAGE.sub(lambda found: "".join(found[0].split()), text)
         write_atomically(path, f"{text}\n".encode())

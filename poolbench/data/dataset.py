@@ -34,6 +34,14 @@ class Dataset:
         own_test = b"" if self.is_test is None else self.is_test.tobytes()
         return hashlib.sha256(self.hash_of(slice(None)).encode() + own_test).hexdigest()
 
+    @cached_property
+    def originals(self) -> np.ndarray:
+        """For each row, the first with the same file."""
+        if self.fingerprints is None:
+            return np.arange(len(self))
+        _, first, copy_of = np.unique(self.fingerprints, True, True, axis=0)
+        return np.asarray(first[copy_of.ravel()])
+
     def hash_of(self, rows: np.ndarray | slice) -> str:
         """Of the content alone: a copy elsewhere, gzipped or at another size is the same data."""
         content = self._content(rows)

@@ -44,7 +44,7 @@ def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = No
         test = rows[dataset.is_test]
     else:
         test = take(rows, max(1, round(config.test * len(rows))), "test")
-    originals = _originals(dataset)
+    originals = dataset.originals  # copies of a file never lie on both sides of a split
     rest = take(rows[~np.isin(originals, originals[test])], config.train_limit, "train_limit")
     test = take(test, config.test_limit, "test_limit")
     held_out = max(1, round(config.validation * len(rest))) if config.validation else 0
@@ -60,17 +60,9 @@ def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = No
     return Splits(train, validation, test)
 
 
-def _originals(dataset: Dataset) -> np.ndarray:
-    """For each row, the first with the same file. Copies never lie on both sides of a split."""
-    if dataset.fingerprints is None:
-        return np.arange(len(dataset))
-    _, first, copy_of = np.unique(dataset.fingerprints, True, True, axis=0)
-    return np.asarray(first[copy_of.ravel()])
-
-
 def _shuffled(dataset: Dataset, rows: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The labels of the distinct images among `rows`, shuffled, and each row's place in that."""
-    distinct, copy_of = np.unique(_originals(dataset)[rows], return_inverse=True)
+    distinct, copy_of = np.unique(dataset.originals[rows], return_inverse=True)
     # RandomState's stream is frozen, so a stored run finds its test set with any later NumPy.
     order = np.random.RandomState(seed).permutation(len(distinct))
     return dataset.labels[distinct[order]], np.argsort(order)[copy_of]

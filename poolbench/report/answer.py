@@ -143,7 +143,7 @@ def main_table(summary: Document) -> Table:
                 formats.percent_interval(pool["accuracy"]),
                 formats.points_interval(contrast["difference"]) if contrast else "",
                 formats.MISSING if pool["accuracy"]["mean"] is None else epochs,
-                *(_cost(pool["cost"][part]) for part in ("layer", "network")),
+                *(formats.time_and_ratio(pool["cost"][part]) for part in ("layer", "network")),
             ]
         )
     target = f"Epochs to {100 * summary['target']:g}%"
@@ -157,11 +157,3 @@ def main_table(summary: Document) -> Table:
         "Network time",
     ]
     return Table(header, rows, text_columns=2)
-
-
-def _cost(timing: Document | None) -> str:
-    if not timing:
-        return formats.MISSING
-    return (
-        f"{formats.duration(timing['median'])} ({formats.ratio(timing['ratio_to_max']['mean'])}x)"
-    )

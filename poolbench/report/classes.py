@@ -45,14 +45,7 @@ def change_table(snapshot: Document) -> Table:
 
 
 def group_table(snapshot: Document) -> Table:
-    rows = [
-        [
-            *(found[key] for key in ("group", "candidate", "baseline", "verdict")),
-            formats.points_interval(found["difference"]),
-            formats.corrected_p(found),
-        ]
-        for found in snapshot["groups"]
-    ]
+    rows = [[found["group"], *formats.verdict_cells(found)] for found in snapshot["groups"]]
     header = ["Classes", "Candidate", "Baseline", "Verdict", "Difference, points", "p after Holm"]
     return Table(header, rows, text_columns=4)
 
@@ -64,7 +57,7 @@ def pair_table(pairs: list[Document]) -> Table:
 
     def more_confused(pair: Document, told_apart: Document) -> str:
         ends = {"mean": told_apart["mean"], "low": told_apart["high"], "high": told_apart["low"]}
-        counts = {k: None if v is None else 0 - v * pair["images"] for k, v in ends.items()}
+        counts = {k: None if v is None else -v * pair["images"] for k, v in ends.items()}
         return formats.signed_interval(counts, decimals=1)
 
     rows = [

@@ -105,9 +105,7 @@ def _contrast_table(summary: Document) -> Table:
     losses = {pool["name"]: formats.number(pool["loss"]["mean"]) for pool in summary["pools"]}
     rows = [
         [
-            *(contrast[key] for key in ("candidate", "baseline", "verdict")),
-            formats.points_interval(contrast["difference"]),
-            formats.corrected_p(contrast),
+            *formats.verdict_cells(contrast),
             f"{losses[contrast['candidate']]} and {losses[contrast['baseline']]}",
             formats.signed_interval(contrast["loss_difference"], decimals=3),
         ]
@@ -118,14 +116,7 @@ def _contrast_table(summary: Document) -> Table:
 
 
 def _area_table(summary: Document) -> Table:
-    rows = [
-        [
-            *(found[key] for key in ("candidate", "baseline", "verdict")),
-            formats.points_interval(found["difference"]),
-            formats.corrected_p(found),
-        ]
-        for found in (contrast["convergence"] for contrast in summary["contrasts"])
-    ]
+    rows = [formats.verdict_cells(contrast["convergence"]) for contrast in summary["contrasts"]]
     header = ["Candidate", "Baseline", "Verdict", "Difference in area, points", "p after Holm"]
     return Table(header, rows, text_columns=3)
 

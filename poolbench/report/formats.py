@@ -1,5 +1,7 @@
 """Numbers as reports show them."""
 
+from collections.abc import Callable
+
 from ..storage import Document
 
 MISSING = "n/a"
@@ -25,20 +27,19 @@ def percent_interval(estimate: Document) -> str:
 
 
 def points_interval(estimate: Document) -> str:
-    if estimate["mean"] is None:
-        return MISSING
-    mean = points(estimate["mean"], signed=True)
-    if estimate["low"] is None:
-        return mean
-    low, high = (points(estimate[end], signed=True) for end in ("low", "high"))
-    return f"{mean} ({low} to {high})"
+    return _interval(estimate, lambda share: points(share, signed=True))
 
 
 def signed_interval(estimate: Document, decimals: int) -> str:
+    return _interval(estimate, lambda value: f"{value:+z.{decimals}f}")
+
+
+def _interval(estimate: Document, show: Callable[[float], str]) -> str:
     if estimate["mean"] is None:
         return MISSING
-    mean, low, high = (f"{estimate[key] or 0:+z.{decimals}f}" for key in ("mean", "low", "high"))
-    return mean if estimate["low"] is None else f"{mean} ({low} to {high})"
+    if estimate["low"] is None:
+        return show(estimate["mean"])
+    return f"{show(estimate['mean'])} ({show(estimate['low'])} to {show(estimate['high'])})"
 
 
 def number(value: float | None) -> str:
@@ -68,6 +69,18 @@ def ratio_interval(estimate: Document) -> str:
     if estimate["low"] in (None, estimate["high"]):
         return ratio(estimate["mean"])
     return f"{ratio(estimate['mean'])} ({ratio(estimate['low'])} to {ratio(estimate['high'])})"
+
+
+def time_and_ratio(timing: Document | None) -> str:
+    if not timing:
+        return MISSING
+    return f"{duration(timing['median'])} ({ratio(timing['ratio_to_max']['mean'])}x)"
+
+
+def verdict_cells(judged: Document) -> list[str]:
+    """Candidate, baseline, verdict, difference in points and corrected p."""
+    names = [judged[key] for key in ("candidate", "baseline", "verdict")]
+    return [*names, points_interval(judged["difference"]), corrected_p(judged)]
 
 
 def corrected_p(judged: Document) -> str:

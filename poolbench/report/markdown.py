@@ -54,14 +54,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    shown = (
-        formats.percent,
-        formats.number,
-        formats.duration,
-        formats.size,
-        formats.machine,
-        code_block,
-    )
+    shown = (formats.percent, formats.size, formats.machine, code_block)
     environment.filters |= {function.__name__: function for function in shown}
     environment.filters["counted"] = formats.count
     return environment

@@ -204,7 +204,4 @@ def _is_yardstick(case: Document) -> bool:
 
 
 def _time_and_ratio(case: Document) -> str:
-    time = formats.duration(case["median"])
-    return (
-        time if _is_yardstick(case) else f"{time} ({formats.ratio(case['ratio_to_max']['mean'])}x)"
-    )
+    return formats.duration(case["median"]) if _is_yardstick(case) else formats.time_and_ratio(case)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from ..config.schema import Config
@@ -69,7 +70,7 @@ class Comparison:
         subjects = [arm.subject for arm in arms]
         return cls(config, device, plugins, out, pairs, subjects, untimed=untimed, stored=arms)
 
-    @property
+    @cached_property
     def cases(self) -> list[Case]:
         inputs = [(pool, shape) for pool, shape in self.inputs if pool.label not in self.untimed]
         subjects = [subject for subject in self.subjects if subject.pool.label not in self.untimed]

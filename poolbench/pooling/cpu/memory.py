@@ -77,14 +77,14 @@ def store_first(_: Any, pointer: Any, offset: Any, count: Any, vector: Any) -> I
 
 
 @intrinsic
-def gather_first(_: Any, pointer: Any, offsets: Any, step: Any, skew: Any, count: Any) -> Intrinsic:
-    """Lane l < count reads pointer[offsets[l] * step + l * skew], with 64-bit arithmetic."""
+def gather_first(_: Any, pointer: Any, offsets: Any, step: Any, count: Any) -> Intrinsic:
+    """Lane l < count reads pointer[offsets[l] * step + l], with 64-bit arithmetic."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        steps, skews = broadcast(builder, values[2]), broadcast(builder, values[3])
+        steps = broadcast(builder, values[2])
         elements = builder.add(
             builder.mul(builder.zext(values[1], steps.type), steps),
-            builder.mul(constant(list(range(LANES)), 64), skews),
+            constant(list(range(LANES)), 64),
         )
         size = constant([pointer.dtype.bitwidth // 8] * LANES, 64)
         start = broadcast(builder, builder.ptrtoint(values[0], cgutils.intp_t))
@@ -93,10 +93,10 @@ def gather_first(_: Any, pointer: Any, offsets: Any, step: Any, skew: Any, count
         )
         zeros = ir.Constant(ir.VectorType(values[0].type.pointee, LANES), None)
         name = f"llvm.masked.gather.{llvm_name(pointer.dtype)}.v{LANES}p0"
-        mask = _first_lanes(builder, values[4])
+        mask = _first_lanes(builder, values[3])
         return call_llvm(builder, name, zeros.type, addresses, _UNALIGNED, mask, zeros)
 
-    return Vector(pointer.dtype)(pointer, offsets, *[types.int64] * 3), lower
+    return Vector(pointer.dtype)(pointer, offsets, types.int64, types.int64), lower
 
 
 def _quads(builder: Any, pointer: ir.Value, offsets: ir.Value, shift: ir.Value) -> list[ir.Value]:

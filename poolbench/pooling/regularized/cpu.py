@@ -168,7 +168,7 @@ def select_interleaved(
             count, target = maps_from(lane, shape), column * shape.depth + lane
             position = load(chosen, column * shape.lanes + lane)
             store_first(index, target, count, position)
-            values = gather_first(at(source, lane), position, shape.depth, 1, count)
+            values = gather_first(at(source, lane), position, shape.depth, count)
             store_first(out, target, count, values)
 
 
