@@ -81,6 +81,7 @@ def grid_rows(folder: Path) -> Iterator[list[str]]:
     effects: dict[str, dict[str, float]] = {
         "regularized: kernel 3 less kernel 5": {a: 0.5, b: 0.5, c: -0.5, d: -0.5},
         "regularized: window 3 less window 5": {a: 0.5, b: -0.5, c: 0.5, d: -0.5},
+        "regularized: the first effect less the second": {b: 1, c: -1},
         "lead over max: at kernel 5 less at kernel 3": {a: -0.5, b: -0.5, c: 0.5, d: 0.5}
         | {"max,kernel=3": 1, "max,kernel=5": -1},
         **{
