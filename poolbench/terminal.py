@@ -1,8 +1,27 @@
-"""Text for a terminal."""
+"""Text for a terminal, or for the log that takes its place."""
 
 import shutil
 import textwrap
+import time
+from collections.abc import Callable
+from datetime import timedelta
 from typing import TextIO
+
+QUIET_SECONDS = 10  # between plain lines of progress
+
+
+def plain_progress(task: str, say: Callable[[str], None]) -> Callable[[int, int], None]:
+    """For a log, in which a bar that redraws itself would not show, or would fill it."""
+    started = shown = time.monotonic()
+
+    def update(done: int, total: int) -> None:
+        nonlocal shown
+        if (now := time.monotonic()) - shown >= QUIET_SECONDS and 0 < done < total:
+            left = timedelta(seconds=round((now - started) * (total - done) / done))
+            say(f"{task}: {done / total:.0%}, about {left} left")
+            shown = now
+
+    return update
 
 
 def wrap(text: str, stream: TextIO, indent: int = 0) -> str:

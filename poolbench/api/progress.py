@@ -1,17 +1,13 @@
 """The plan and the progress of a call, on stderr."""
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
 
 from ..config.schema import Config
-from ..terminal import wrap
+from ..terminal import plain_progress, wrap
 from .plan import Lines, Plan
-
-QUIET_SECONDS = 10  # between plain lines of progress
 
 OnProgress = Callable[[int, int], None]  # is given the steps done, and their total
 
@@ -35,7 +31,7 @@ class Reporter:
     def progress(self, task: str) -> Iterator[OnProgress]:
         """A bar with the time left on a terminal, and an occasional plain line elsewhere."""
         if self.quiet or not sys.stderr.isatty():
-            yield self._plain_progress(task)
+            yield plain_progress(task, self.say)
             return
         from rich.console import Console
         from rich.progress import Progress
@@ -53,15 +49,3 @@ class Reporter:
             yield lambda done, total: bar.update(
                 identity, completed=done, total=total, refresh=True
             )
-
-    def _plain_progress(self, task: str) -> OnProgress:
-        started = shown = time.monotonic()
-
-        def update(done: int, total: int) -> None:
-            nonlocal shown
-            if (now := time.monotonic()) - shown >= QUIET_SECONDS and 0 < done < total:
-                left = timedelta(seconds=round((now - started) * (total - done) / done))
-                self.say(f"{task}: {done / total:.0%}, about {left} left")
-                shown = now
-
-        return update

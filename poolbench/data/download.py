@@ -1,9 +1,11 @@
 """The named data sets' files, downloaded into the cache and checked against their MD5 sums."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InputError
+from ..terminal import plain_progress
 from .cache import cache_folder, staging_folder
 
 CUB_URL = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz?download=1"
@@ -70,14 +72,35 @@ def fetch(name: str) -> Path:
     return folder
 
 
+class _ProgressLines:
+    """Takes the place of pooch's bar off a terminal."""
+
+    total = done = 0  # in bytes
+
+    def __init__(self, file: str) -> None:
+        self.task = f"Downloading {file}"
+        self.show = plain_progress(self.task, lambda line: print(line, file=sys.stderr))
+
+    def update(self, size: int) -> None:
+        self.done += size
+        self.show(self.done, self.total)
+
+    def reset(self) -> None:
+        self.done = 0
+
+    def close(self) -> None:
+        print(f"{self.task}: 100%", file=sys.stderr)
+
+
 def _download(resource: Resource, folder: Path) -> str | None:
     """Why every mirror failed, or None."""
     import pooch
     from requests.exceptions import ChunkedEncodingError
 
     causes = []
-    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=2**16, timeout=TIMEOUT_SECONDS)
     for url in resource.urls:
+        progress = sys.stderr.isatty() or _ProgressLines(resource.file)
+        downloader = pooch.HTTPDownloader(progress, chunk_size=2**16, timeout=TIMEOUT_SECONDS)
         try:
             pooch.retrieve(url, f"md5:{resource.md5}", resource.file, folder, downloader=downloader)
             return None

@@ -158,9 +158,16 @@ def test_an_archive_writes_only_inside_its_folder(tmp_path):
     assert written.is_relative_to(folder)
 
 
-def test_progress_shows_off_a_terminal_and_the_socket_timeout_stays(server, capsys):
+def test_progress_shows_off_a_terminal_and_the_socket_timeout_stays(server, capsys, monkeypatch):
+    monkeypatch.setattr("poolbench.terminal.QUIET_SECONDS", 0)
     load()
-    assert "100%" in capsys.readouterr().err and socket.getdefaulttimeout() is None
+    log = capsys.readouterr().err
+    assert "cub.tgz: 100%\n" in log and "\r" not in log and socket.getdefaulttimeout() is None
+
+    progress = download._ProgressLines("large.gz")
+    progress.total = 400
+    progress.update(100)
+    assert capsys.readouterr().err.startswith("Downloading large.gz: 25%, about ")
 
 
 @pytest.mark.parametrize("name", sorted(set(NAMED_DATA) - {"mnist-5k", "kylberg"}))
