@@ -86,6 +86,10 @@ Baseline = Annotated[
 Threshold = Annotated[
     str | None, option("--threshold", metavar="N%", help="The slowdown that fails. Default: 10%.")
 ]
+MemoryThreshold = Annotated[
+    str | None,
+    option("--memory-threshold", metavar="N%", help="The memory growth that fails. Default: 10%."),
+]
 Margin = Annotated[
     float | None,
     option(

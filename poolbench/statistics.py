@@ -14,7 +14,7 @@ MIN_SEEDS, MIN_IMAGES = 2, 10
 SMALLEST_P = 1e-12
 
 
-def t_quantile(alpha: float, samples: int) -> float:
+def t_quantile(alpha: float, samples: float) -> float:
     """Of a two-sided interval for the mean of `samples` values."""
     return float(-special.stdtrit(samples - 1, alpha / 2))
 

@@ -2,8 +2,8 @@
 
 Usage: python scripts/gate_trials.py OUT [TRIAL...]
 
-Each run is the real command with its defaults. It adds a line to OUT/runs.jsonl, so a repeat goes
-on from there. The baseline is made once, without the load, and is kept in OUT/baseline.
+Each run is the real command. It adds a line to OUT/runs.jsonl, so a repeat goes on from there.
+The baseline is made once, without the load, and is kept in OUT/baseline.
 """
 
 import json
@@ -31,7 +31,8 @@ SLOWER_FORWARD = """
 
 def _slower(self, x, forward=RegularizedPool2d.forward, now=__import__("time").perf_counter):
     start, out = now(), forward(self, x)
-    end = start + {factor} * (now() - start)
+    self.__dict__["calls"] = self.__dict__.get("calls", 0) + 1
+    end = start + (1 if self.calls % {every} else {factor}) * (now() - start)
     while now() < end:
         pass
     return out
@@ -39,21 +40,33 @@ def _slower(self, x, forward=RegularizedPool2d.forward, now=__import__("time").p
 
 RegularizedPool2d.forward = _slower
 """
+AGAINST = ("--against", sys.executable)
+STRICT = (*AGAINST, "--threshold", "2%")
+
+
+def one_plugin(shape: str) -> tuple[str, ...]:
+    path = str(Path(__file__).parents[1] / "docs/examples/mypool.py")
+    return "--plugin", path, "--against-plugin", path, "--shape", shape, "--kernel", "2"
 
 
 @dataclass(frozen=True)
 class Trial:
     title: str
     runs: int
-    slowdown: float | None = None
-    stored: bool = False  # --baseline, and not --against
+    options: tuple[str, ...] = ()  # without any, it is --baseline
+    slowdown: float | None = None  # of regularized pooling's forward pass
+    every: int = 1  # so many calls, one is slowed
 
 
 TRIALS = {
-    "against": Trial("--against, unchanged code", 10),
-    "slowed": Trial("--against, one layer 20% slower", 10, 1.2),
-    "baseline": Trial("--baseline, unchanged code", 10, stored=True),
-    "baseline-slowed": Trial("--baseline, one layer 50% slower", 10, 1.5, stored=True),
+    "against": Trial("--against, unchanged", 60, AGAINST),
+    "strict": Trial("--against --threshold 2%, unchanged", 60, STRICT),
+    "slowed": Trial("--against --threshold 2%, 5% slower", 20, STRICT, 1.05),
+    "stalled": Trial("--against, one call in 40 twenty times as long", 10, AGAINST, 20, 40),
+    "plugin": Trial("One plugin on 16x16x32x32, unchanged", 20, one_plugin("16x16x32x32")),
+    "slow-plugin": Trial("The same on 32x64x56x56", 5, one_plugin("32x64x56x56")),
+    "baseline": Trial("--baseline, unchanged", 10),
+    "baseline-slowed": Trial("--baseline, 50% slower", 10, slowdown=1.5),
 }
 
 
@@ -66,12 +79,12 @@ def load_on_and_off(seed: str) -> None:
         time.sleep(spells.uniform(*SPELL_SECONDS))
 
 
-def copy_slowed(folder: Path, factor: float) -> None:
+def copy_slowed(folder: Path, trial: Trial) -> None:
     for package in ("poolbench", "poolbench.cli", "poolbench.configs"):
         target = folder.joinpath(*package.split("."))
         shutil.copytree(str(files(package)), target, dirs_exist_ok=True)
     with (folder / "poolbench/pooling/regularized/layer.py").open("a") as layer:
-        layer.write(SLOWER_FORWARD.format(factor=factor))
+        layer.write(SLOWER_FORWARD.format(factor=trial.slowdown, every=trial.every))
 
 
 def profile(out: Path, *options: str | Path, code: Path | None = None) -> tuple[int, Profile]:
@@ -84,9 +97,8 @@ def profile(out: Path, *options: str | Path, code: Path | None = None) -> tuple[
 
 
 def run_once(trial: str, number: int, out: Path, scratch: Path) -> dict[str, Any]:
-    options: list[str | Path] = ["--against", sys.executable]
-    if TRIALS[trial].stored:
-        options = ["--baseline", baseline := out / "baseline/profile.json"]
+    if not (options := TRIALS[trial].options):
+        options = "--baseline", str(baseline := out / "baseline/profile.json")
         if not baseline.exists():
             profile(baseline.parent)
     load = multiprocessing.Process(target=load_on_and_off, args=[f"{trial}{number}"], daemon=True)
@@ -114,9 +126,12 @@ def tabulate(runs: list[dict[str, Any]]) -> str:
         if own := [run for run in runs if run["trial"] == name]:
             statuses = Counter(run["status"] for run in own)
             counts = [len(own), *(statuses[status] for status in (0, REGRESSION, TOO_NOISY))]
+            verdicts = sum((Counter(run["verdicts"]) for run in own), Counter())
+            same = "" if trial.slowdown else f"{verdicts['same'] / verdicts.total():.0%}"
             seconds = statistics.median(run["seconds"] for run in own)
-            rows.append([trial.title, *map(str, counts), f"{seconds:.0f} s"])
-    return Table(["Trial", "Runs", "Passed", "Failed", "Too noisy", "Median time"], rows).markdown()
+            rows.append([trial.title, *map(str, counts), same, f"{seconds:.0f} s"])
+    header = ["Trial", "Runs", "Passed", "Failed", "Too noisy", "Cases same", "Median time"]
+    return Table(header, rows).markdown()
 
 
 def main(out: Path, trials: list[str]) -> None:
@@ -126,8 +141,8 @@ def main(out: Path, trials: list[str]) -> None:
     runs = [json.loads(line) for line in log.read_text().splitlines()]
     with tempfile.TemporaryDirectory() as scratch:
         for trial in trials:
-            if slowdown := TRIALS[trial].slowdown:
-                copy_slowed(Path(scratch) / trial, slowdown)
+            if TRIALS[trial].slowdown:
+                copy_slowed(Path(scratch) / trial, TRIALS[trial])
         # The trials take turns, so that a slow period of the machine falls on all of them.
         planned = sorted(
             (n / TRIALS[trial].runs, trial, n)

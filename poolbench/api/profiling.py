@@ -57,6 +57,7 @@ def profile(
     against_plugins: Paths = None,
     baseline: PathLike | Profile | None = None,
     threshold: str | float | None = None,
+    memory_threshold: str | float | None = None,
     fail_on: str | None = None,
     history: PathLike | None = None,
     commit: str | None = None,
@@ -76,6 +77,7 @@ def profile(
         against_plugins: The old versions of `plugins`, which are timed in turns with them.
         baseline: A `Profile`, or its `profile.json`, to gate against.
         threshold: The slowdown that fails a gate, such as "10%", which is the default.
+        memory_threshold: The growth of peak memory that fails a gate. The default is "10%".
         fail_on: "unclear" also fails the cases that stay undecided.
         history: A folder to add the result to. The report plots all that it holds.
         commit: The commit to record in `history`. The default is git's HEAD.
@@ -121,7 +123,9 @@ def profile(
         outputs += [] if dry_run else [output]
         stored = None if baseline is None else as_path(baseline, "--baseline")
         stored = stored / PROFILE if stored and stored.is_dir() else stored
-        gate = SpeedGateOptions(against, as_list(against_plugins), stored, threshold, fail_on)
+        gate = SpeedGateOptions(
+            against, as_list(against_plugins), stored, threshold, memory_threshold, fail_on
+        )
         if commit is not None and history is None:
             raise InputError("--commit does nothing without --history. Add that.")
         record = History.of(as_path(history, "--history"), commit) if history else None
@@ -141,8 +145,10 @@ def profile(
             return reporter.show_plan(early, chosen)
 
         experiment = Experiment.of(chosen, device, code) if in_network else None
-        timed = list_cases(chosen.profile, inputs, experiment.subjects if experiment else [])
-        asked = [pool for pool, _ in inputs] + (experiment.pools if experiment else [])
+        subjects = experiment.subjects if experiment else []
+        timed = list_cases(chosen.profile, inputs, subjects, device)
+        asked = [pool for pool, _ in inputs] + [subject.pool for subject in subjects]
+        asked += [pool for subject in subjects for pool, _ in subject.layer_inputs]
         check = SpeedCheck(gate, timed, asked, chosen.profile, device, code) if gate.is_on else None
         validate_layouts(timed := check.cases if check else timed, device)
         check_baseline_is_kept(stored, output.folder / PROFILE)

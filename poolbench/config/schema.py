@@ -246,6 +246,7 @@ class ProfileConfig(Section):
     )
     reference: bool = setting(True, "also time each pool's PyTorch reference")
     processes: Count = setting(3, "the fresh processes that repeat the timing", le=100)
+    pairs: Count = setting(1, "the pairs of fresh processes that --against starts with", le=100)
     rounds: Count = setting(6, "the bursts of calls that each case gets in a process", le=1000)
 
     @model_validator(mode="after")

@@ -6,28 +6,30 @@ from itertools import cycle
 from pathlib import Path
 from statistics import median
 
+from ..config.schema import ProfileConfig
 from ..errors import InputError
 from ..plugins import Plugins
 from ..results.environment import Environment
 from ..results.gate import GateSide, GateSides
 from ..results.profile import Profile
 from ..timing.cases import Case
-from ..timing.profile import ProcessSamples, summarise_case, summarise_times, time_in_processes
-from .comparison import Compared, Comparison
+from ..timing.profile import ProcessSamples, summarise_case, time_in_processes
+from .comparison import Compared, Comparison, with_baseline
 from .rule import BestTime, Change
 
 MUST_MATCH = ("system", "cpu", "threads", "gpu")
 MOST_REPEATS = 6
+FEWEST_PROCESSES = 3
+LOOKS = (1, 1.5, 2, 3, 4)  # in multiples of the first look's processes
 
 
 class AgainstStoredProfile(Comparison):
-    fewest_processes = 3
-
     def __init__(
-        self, path: Path, cases: list[Case], rounds: int, device: str, plugins: Plugins
+        self, path: Path, cases: list[Case], config: ProfileConfig, device: str, plugins: Plugins
     ) -> None:
         self.baseline = self._read(path, device)
-        self.cases, self.rounds, self.device, self.plugins = cases, rounds, device, plugins
+        self.cases, self.rounds, self.device, self.plugins = cases, config.rounds, device, plugins
+        self.looks = [math.ceil(n * max(config.processes, FEWEST_PROCESSES)) for n in LOOKS]
         self.processes: list[ProcessSamples] = []
         self.old = {case.id: case for case in self.baseline.cases}
         self.judgeable = [case for case in cases if case.id != case.control.id]
@@ -60,10 +62,11 @@ class AgainstStoredProfile(Comparison):
         }
 
     def result(self) -> Compared:
-        timed = {case.id: summarise_case(case, self.processes) for case in self.cases}
+        timed = {case.id: summarise_case(case, self.processes, self.device) for case in self.cases}
         for name in self.common:
-            baseline = summarise_times(self.old[name].samples)
-            timed[name] = timed[name].model_copy(update={"baseline": baseline})
+            timed[name] = with_baseline(
+                timed[name], self.old[name].samples, self.old[name].peak_bytes
+            )
         of_max = self._both({case.control.id for case in self.common.values()})
         return Compared(
             cases=list(timed.values()),
@@ -85,8 +88,9 @@ class AgainstStoredProfile(Comparison):
         return old.from_plugin == case.from_plugin
 
     def _controls(self, case: Case) -> set[str]:
-        """Max pooling on the same shape, in each layout and pass."""
-        return {other.control.id for other in self.common.values() if other.shape == case.shape}
+        """Max pooling on the same shape and by the same clock, in each layout and pass."""
+        alike = (c for c in self.common.values() if (c.shape, c.clock) == (case.shape, case.clock))
+        return {other.control.id for other in alike}
 
     def _both(self, names: set[str]) -> list[tuple[BestTime, BestTime]]:
         return [(self._then(name), self._now(name)) for name in names]
@@ -106,14 +110,19 @@ class AgainstStoredProfile(Comparison):
                 f"--baseline: {path} cannot be compared with this machine's times: {listed}. "
                 "Match --device and --threads, make the baseline here, or use --against."
             )
+        if profile.device == "cuda" and not any(case.clock for case in profile.cases):
+            raise InputError(
+                f"--baseline: {path} has GPU times of poolbench {profile.environment.poolbench}, "
+                "which mix device time with the host's. Make the baseline again."
+            )
         if profile.gate and profile.gate.mode == "against":
             raise InputError(
                 f"--baseline: {path} comes from --against, which does not time max pooling as a "
                 "control. Make one with a plain `poolbench profile`."
             )
-        if profile.processes < self.fewest_processes:
+        if profile.processes < FEWEST_PROCESSES:
             raise InputError(
                 f"--baseline: {path} has too few processes ({profile.processes}) to show a "
-                f"slowdown. Make it with profile.processes of at least {self.fewest_processes}."
+                f"slowdown. Make it with profile.processes of at least {FEWEST_PROCESSES}."
             )
         return profile

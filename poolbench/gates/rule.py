@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -22,6 +22,14 @@ LEAST_SPREAD = 0.005
 MOST_QUARTILE_SPREAD = 0.125  # with more, the stored processes have no typical time to compare with
 MOST_POOLED = 3  # sharing a least spread is worth the degrees of freedom of so many cases
 LEAST_ERROR = 1e-9  # equal timings still give a finite t
+PAIR_SPREAD = 0.015  # the usual difference between two processes that run the same code
+PAIR_SPREAD_FREEDOM = 20
+FEWEST_PAIRS = 4  # for slower or faster, since one process can be a seventh slower all its life
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float  # its standard error
 
 
 @dataclass(frozen=True)
@@ -53,14 +61,22 @@ class BestTime:
 class Change:
     mean: float
     error: float  # its standard error
-    freedom: int
+    freedom: float
     drift: float = 0.0  # a bias that no number of processes would average out
     at_most: float = math.inf  # an upper bound that holds however busy the machine is
+    is_replicated: bool = True  # whether enough processes show it for a verdict of a change
+    total: "Change | None" = None  # that of all calls, where this one is of the typical call
 
     @classmethod
-    def paired(cls, pairs: Sequence[float]) -> Self:
-        error = float(np.std(pairs, ddof=1)) / math.sqrt(len(pairs))
-        return cls(float(np.mean(pairs)), error, len(pairs) - 1)
+    def paired(cls, pairs: Sequence[Estimate]) -> Self:
+        """The pairs' variance counts as at least what their turns and `PAIR_SPREAD` explain."""
+        values, errors = np.transpose(pairs)
+        least, count = PAIR_SPREAD**2 + float(np.mean(errors**2)), len(pairs)
+        excess = max(float(np.var(values, ddof=1)) - least, 0.0) if count > 1 else 0.0
+        # By Satterthwaite's formula, so that an excess which few pairs show widens the interval.
+        parts = least**2 / PAIR_SPREAD_FREEDOM + excess**2 / max(count - 1, 1)
+        error, freedom = math.sqrt((least + excess) / count), (least + excess) ** 2 / parts
+        return cls(float(np.mean(values)), error, freedom, is_replicated=count >= FEWEST_PAIRS)
 
     @classmethod
     def between(
@@ -128,6 +144,8 @@ class Judgement:
     change: Interval  # the new time over the old
     p_corrected: float
     ruled_out: bool  # whether the interval excludes a large slowdown
+    looks_changed: bool  # whether more processes may well show a change beyond the threshold
+    total: Interval | None = None
 
 
 @dataclass(frozen=True)
@@ -142,15 +160,43 @@ class Rule:
         return max(MUST_RULE_OUT, self.threshold)
 
     def decide(self, change: Change, cases: int) -> Judgement:
+        """The typical call's verdict stands, unless the total time is slower or may be."""
+        if change.total is None:
+            return self._test(change, cases)
+        typical, total = self._test(change, 2 * cases), self._test(change.total, 2 * cases)
+        # The total is the noisier, and would often exceed a low threshold by chance.
+        looks_slower = total.looks_changed and (total.change.low or 0) > 1
+        verdict = typical.verdict
+        if "slower" in (verdict, total.verdict):
+            verdict = "slower"
+        elif looks_slower or not total.ruled_out:
+            verdict = "unclear"
+        decisive = total if total.verdict == "slower" != typical.verdict else typical
+        return replace(
+            typical,
+            verdict=verdict,
+            p_corrected=decisive.p_corrected,
+            ruled_out=typical.ruled_out and total.ruled_out,
+            looks_changed=typical.looks_changed or looks_slower,
+            total=total.change,
+        )
+
+    def _test(self, change: Change, tests: int) -> Judgement:
         limit, half = math.log1p(self.threshold), change.half_width(ALPHA)
-        corrected = min(1.0, change.p_value() * cases * len(self.looks))
+        corrected = min(1.0, change.p_value() * tests * len(self.looks))
         verdict: SpeedVerdict = "same" if abs(change.mean) + half <= limit else "unclear"
-        if corrected < GATE_ALPHA and abs(change.mean) > limit:
+        if corrected < GATE_ALPHA and abs(change.mean) > limit and change.is_replicated:
             verdict = "slower" if change.mean > 0 else "faster"
         sides = 0, -half, min(half, change.at_most - change.mean)
         mean, low, high = (math.exp(min(change.mean + side, 700)) for side in sides)
-        interval = Interval(mean=mean, low=low, high=high)
-        return Judgement(verdict, interval, corrected, high <= 1 + self.must_rule_out)
+        looks_faster = not change.is_replicated and change.mean + half < -limit
+        return Judgement(
+            verdict,
+            Interval(mean=mean, low=low, high=high),
+            corrected,
+            ruled_out=high <= 1 + self.must_rule_out,
+            looks_changed=change.mean > limit or looks_faster,
+        )
 
     def judge(
         self, names: list[str], sample: Callable[[list[str], int], dict[str, Change]]
@@ -165,7 +211,7 @@ class Rule:
             changes = sample(names, total - done)
             cases = len(judged) or len(changes)
             judged |= {name: self.decide(change, cases) for name, change in changes.items()}
-            names = [name for name in changes if self._needs_more(judged[name], changes[name])]
+            names = [name for name in changes if self._needs_more(judged[name])]
             slower = [name for name in changes if judged[name].verdict == "slower"]
             if slower and self.confirm_slower and done == 0:
                 names += slower
@@ -176,8 +222,7 @@ class Rule:
     def fails(self, found: Judgement) -> bool:
         return found.verdict == "slower" or (found.verdict == "unclear" and self.fail_on_unclear)
 
-    def _needs_more(self, found: Judgement, change: Change) -> bool:
-        looks_slower = change.mean > math.log1p(self.threshold)
+    def _needs_more(self, found: Judgement) -> bool:
         return found.verdict == "unclear" and (
-            not found.ruled_out or looks_slower or self.fail_on_unclear
+            not found.ruled_out or found.looks_changed or self.fail_on_unclear
         )

@@ -1,30 +1,29 @@
 """The speed gate: its options, what it times, and whether that passes."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from itertools import count
 from pathlib import Path
 
 from ..config.pool_list import parse_pools
 from ..config.schema import Config, ProfileConfig
 from ..errors import InputError
 from ..plugins import Plugins
+from ..plugins.registry import NETWORKS
 from ..pooling.registry import POOLS
 from ..results.profile import Profile, SpeedGate, TimedCase
 from ..results.spec import Pool
 from ..timing.cases import Case
-from ..timing.profile import OnProgress, assemble, round_counter
+from ..timing.profile import OnProgress, assemble
 from .against import AgainstOldCode
 from .baseline import AgainstStoredProfile
 from .comparison import Comparison
-from .rule import Judgement, Rule
+from .memory import judge_memory
+from .rule import Change, Judgement, Rule
 
 OWN_KERNELS = ["regularized", "seam"]
 DEFAULT_THRESHOLD, LARGEST_THRESHOLD = 0.1, 100
-LOOKS = (1, 1.5, 2, 3)  # in multiples of the first look's processes
-STORED_LOOKS = (*LOOKS, 4)  # since that gate must wait for a quiet moment
 
 
 @dataclass(frozen=True)
@@ -35,12 +34,14 @@ class SpeedGateOptions:
     against_plugins: Sequence[str | Path] = ()
     baseline: str | Path | None = None
     threshold: str | float | None = None  # "10%", or the share 0.1
+    memory_threshold: str | float | None = None
     fail_on: str | None = None
 
     def __post_init__(self) -> None:
         if self.is_paired and self.baseline is not None:
             raise InputError("--baseline and --against are two ways to do one thing. Keep one.")
-        for option, value in ("--threshold", self.threshold), ("--fail-on", self.fail_on):
+        thresholds = {"--threshold": self.threshold, "--memory-threshold": self.memory_threshold}
+        for option, value in (thresholds | {"--fail-on": self.fail_on}).items():
             if value is not None and not self.is_on:
                 raise InputError(
                     f"{option} does nothing without --against or --baseline. Add one of those."
@@ -49,7 +50,8 @@ class SpeedGateOptions:
             raise InputError(
                 f"--fail-on: {self.fail_on!r} is neither slower, the default, nor unclear."
             )
-        parse_threshold(self.threshold)
+        for option, value in thresholds.items():
+            parse_threshold(value, option)
 
     @property
     def is_paired(self) -> bool:
@@ -60,7 +62,7 @@ class SpeedGateOptions:
         return self.is_paired or self.baseline is not None
 
 
-def parse_threshold(threshold: str | float | None) -> float:
+def parse_threshold(threshold: str | float | None, option: str = "--threshold") -> float:
     if threshold is None:
         return DEFAULT_THRESHOLD
     if not isinstance(threshold, str):
@@ -71,7 +73,7 @@ def parse_threshold(threshold: str | float | None) -> float:
         if found and 0 < (share := float(found[1]) / 100) <= LARGEST_THRESHOLD:
             return share
     raise InputError(
-        f"--threshold: {threshold!r} is not a positive percentage. Write it with its unit: 10%"
+        f"{option}: {threshold!r} is not a positive percentage. Write it with its unit: 10%"
     )
 
 
@@ -82,7 +84,8 @@ def select_pools(options: SpeedGateOptions, config: Config) -> Config:
     unnamed = from_plugins or (OWN_KERNELS if options.is_paired else config.pools)
     pools = config.pools if "pools" in config.model_fields_set else unnamed
     named = {choice.name for choice in parse_pools(",".join(pools), "pools")}
-    if options.against_plugins and options.against is None and not named & {*from_plugins}:
+    has_plugin = named & {*from_plugins} or config.model.name in NETWORKS
+    if options.against_plugins and options.against is None and not has_plugin:
         advice = "Name its pool with --pool." if from_plugins else "Give the new one with --plugin."
         raise InputError(f"--against-plugin: none of the pools to time is a plugin's. {advice}")
     return config.model_copy(update={"pools": pools})
@@ -106,26 +109,21 @@ class SpeedCheck:
     ) -> None:
         self.is_paired, self.device, self.plugins = options.is_paired, device, plugins
         cases = [case for case in cases if not case.sweep or config.batch_sizes]
+        self.cases = [case for case in cases if case.kind in ("layer", "network")]
         self.comparison: Comparison
         if options.baseline is not None:
-            self.cases = [case for case in cases if case.kind in ("layer", "network")]
-            self.comparison = AgainstStoredProfile(
-                Path(options.baseline), self.cases, config.rounds, device, plugins
-            )
-        else:  # the old side is the control, and may not have the same networks
+            path = Path(options.baseline)
+            self.comparison = AgainstStoredProfile(path, self.cases, config, device, plugins)
+        else:  # the old side is the control
             wanted = [pool.identity for pool in pools]
-            self.cases = [c for c in cases if c.kind == "layer" and c.pool.identity in wanted]
+            self.cases = [case for case in self.cases if case.pool.identity in wanted]
             python = None if options.against is None else str(options.against)
             files = [*map(Path, options.against_plugins)]
-            self.comparison = AgainstOldCode(
-                python, files, self.cases, config.rounds, device, plugins
-            )
-        first = max(config.processes, self.comparison.fewest_processes)
-        multiples = LOOKS if self.is_paired else STORED_LOOKS
-        looks = [math.ceil(multiple * first) for multiple in multiples]
+            self.comparison = AgainstOldCode(python, files, self.cases, config, device, plugins)
+        self.memory_threshold = parse_threshold(options.memory_threshold)
         self.rule = Rule(
             parse_threshold(options.threshold),
-            looks,
+            self.comparison.looks,
             fail_on_unclear=options.fail_on == "unclear",
             confirm_slower=not self.is_paired,  # load can slow one case in several processes
         )
@@ -134,26 +132,31 @@ class SpeedCheck:
         """The plan's line about timing."""
         first, *_, last = self.rule.looks
         cases = "1 case" if len(self.cases) == 1 else f"{len(self.cases):,} cases"
-        processes = f"{first} fresh processes{' a side' * self.is_paired}"
+        processes = f"{first} fresh process{'es' * (first > 1)}{' a side' * self.is_paired}"
         return f"{cases} in {processes}, and up to {last} for those still unclear"
 
     def run(self, on_progress: OnProgress = lambda done, total: None) -> Profile:
         """A profile with a `gate`, whose judged cases have verdicts."""
         comparison, rule = self.comparison, self.rule
-        on_round = round_counter(on_progress, rule.looks[-1] * comparison.rounds)
-        judged = rule.judge(comparison.names, partial(comparison.sample, on_round=on_round))
-        compared = comparison.result()
-        failed = any(map(rule.fails, judged.values()))
-        too_noisy = not failed and not all(found.ruled_out for found in judged.values())
-        cases = [
-            self._with_verdict(case, judged[case.id], too_noisy) if case.baseline else case
-            for case in compared.cases
-        ]
+        done, planned = count(1), 0
+
+        def sample(names: list[str], processes: int) -> dict[str, Change]:
+            nonlocal planned
+            planned += processes * comparison.rounds
+            return comparison.sample(names, processes, lambda: on_progress(next(done), planned))
+
+        on_progress(0, rule.looks[0] * comparison.rounds)
+        judged, compared = rule.judge(comparison.names, sample), comparison.result()
+        cases = [self._judged(c, judged[c.id]) if c.baseline else c for c in compared.cases]
+        if failed := any(case.fails for case in cases):
+            cases = [c.model_copy(update={"too_noisy": False}) if c.baseline else c for c in cases]
+        too_noisy = any(case.too_noisy for case in cases)
         gate = SpeedGate(
             mode="against" if self.is_paired else "baseline",
             passed=not failed and not too_noisy,
             too_noisy=too_noisy,
             threshold=rule.threshold,
+            memory_threshold=self.memory_threshold,
             must_rule_out=rule.must_rule_out,
             looks=list(rule.looks),
             sides=compared.sides,
@@ -164,13 +167,16 @@ class SpeedCheck:
         profile = assemble(cases, comparison.rounds, self.device, self.plugins)
         return profile.model_copy(update={"gate": gate})
 
-    def _with_verdict(self, case: TimedCase, found: Judgement, too_noisy: bool) -> TimedCase:
+    def _judged(self, case: TimedCase, found: Judgement) -> TimedCase:
+        memory = judge_memory(case.baseline_peak_bytes, case.peak_bytes, self.memory_threshold)
         return case.model_copy(
             update={
                 "verdict": found.verdict,
-                "fails": self.rule.fails(found),
-                "too_noisy": too_noisy and not found.ruled_out,
+                "fails": self.rule.fails(found) or memory == "larger",
+                "too_noisy": not found.ruled_out,
                 "change": found.change,
+                "total_change": found.total,
+                "memory_verdict": memory,
                 "p_corrected": found.p_corrected,
             }
         )

@@ -10,7 +10,6 @@ from .gate import Findings
 from .markdown import render
 
 SUMMARY, JUNIT = "ci/summary.md", "ci/junit.xml"
-BENCHMARK_ACTION, BENCHER = "ci/github-action-benchmark.json", "ci/bencher.json"
 MOST_ROWS = 100
 STEP_SUMMARY_BYTES = 2**20  # GitHub drops a larger one whole
 
@@ -51,7 +50,8 @@ def _junit(findings: Findings) -> bytes:
             ElementTree.SubElement(case, "system-out").text = check.message
         else:
             tag = "failure" if check.outcome == "failed" else "skipped"
-            ElementTree.SubElement(case, tag, message=check.message)
+            # GitHub's reporters show the attribute, and GitLab the text.
+            ElementTree.SubElement(case, tag, message=check.message).text = check.message
     ElementTree.indent(root)
     text = _NOT_IN_XML.sub("\ufffd", ElementTree.tostring(root, "unicode"))
     return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'.encode()

@@ -77,6 +77,7 @@ def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> No
         pairs=classes.pair_table(study.pairs),
         settings=settings_table(study.pools[0].settings),
         scored=bool(scored),
+        clocks=study.profile and any(case.clock for case in study.profile.cases),
         timed=any(pool.cost.layer or pool.cost.network for pool in scored),
         pictures=pictures.draw_pictures(folder / "figures", pictured, "initial", looks),
     )
@@ -112,7 +113,8 @@ def _cost_panels(pools: list[PoolResult]) -> dict[str, list[cost.Point]]:
             if time:
                 low, high = (end and 1000 * end for end in (time.low, time.high))
                 taken = Interval(mean=1000 * time.median, low=low, high=high)
-                panels.setdefault(title, []).append(cost.Point(pool.name, taken, pool.accuracy))
+                points = panels.setdefault(formats.with_clock(title, time.clock), [])
+                points.append(cost.Point(pool.name, taken, pool.accuracy))
     return panels
 
 
@@ -188,7 +190,7 @@ def _size_table(study: Study) -> Table:
             pool.name,
             f"{pool.parameters:,}" if pool.parameters else formats.MISSING,
             formats.number(pool.flops and pool.flops / 1e6),
-            formats.number(pool.peak_bytes and pool.peak_bytes / 2**20),
+            formats.mebibytes(pool.peak_bytes),
             {True: "yes", False: "no", None: formats.MISSING}[pool.fused],
         ]
         for pool in study.pools

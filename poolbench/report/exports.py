@@ -95,6 +95,7 @@ def _row(study: Study, pool: PoolResult) -> Row:
         row[f"{part}_seconds"] = time and time.median
         row[f"{part}_ratio_to_max"] = time and time.ratio_to_max.mean
     row |= {f"{part}_layout": time and time.layout for part, time in pool.cost}
+    row |= {f"{part}_clock": time.clock for part, time in pool.cost if time and time.clock}
     row |= {"flops": pool.flops, "peak_bytes": pool.peak_bytes}
     for name, result in study.measures.items():
         judged = study.by_candidate(result.contrasts).get(pool.name)

@@ -11,7 +11,13 @@ from ..results.manifest import MANIFEST, Manifest, WrittenFile, files_before_man
 from ..results.run import is_run_folder
 from ..storage import check_writable, checksum, partial_path
 
-CI_FILES = ("ci/summary.md", "ci/junit.xml", "ci/github-action-benchmark.json", "ci/bencher.json")
+CI_FILES = (
+    "ci/summary.md",
+    "ci/junit.xml",
+    "ci/github-action-benchmark.json",
+    "ci/bencher.json",
+    "ci/bencher-v1.json",
+)
 
 
 def figure_patterns(*names: str) -> list[str]:

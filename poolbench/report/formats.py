@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from ..config.schema import MAX_SEEDS
 from ..results.base import Interval
 from ..results.environment import Environment, Versions
+from ..results.profile import CLOCKS, Clock
 from ..results.study import Judged
 
 MISSING = "n/a"
@@ -76,6 +77,14 @@ def ratio_interval(estimate: Interval) -> str:
 
 def time_and_ratio(seconds: float, to_max: Interval) -> str:
     return f"{duration(seconds)} ({interval(Interval(mean=to_max.mean), ratio)}x)"
+
+
+def with_clock(title: str, clock: Clock | None) -> str:
+    return f"{title}, {CLOCKS[clock]}" if clock else title
+
+
+def mebibytes(size: int | None) -> str:
+    return number(size and size / 2**20)
 
 
 def verdict_cells(judged: Judged) -> list[str]:

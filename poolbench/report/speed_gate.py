@@ -23,16 +23,7 @@ def speed_findings(profile: Profile) -> Findings:
     gate = profile.gate
     assert gate
     cases = sorted((case for case in profile.cases if case.verdict), key=_worst_first)
-    rows = [
-        [
-            case.id,
-            _verdict(case),
-            _change(case.change),
-            *(formats.duration(side.median) for side in (case.baseline, case) if side),
-            str(len(case.samples)),
-        ]
-        for case in cases
-    ]
+    rows = [_row(case, gate) for case in cases]
     notes = side_notes(gate) + unmatched_notes(gate)
     if gate.control_change:
         notes.append(
@@ -43,21 +34,38 @@ def speed_findings(profile: Profile) -> Findings:
         notes.append("Old and New are medians. Change is of the fastest calls, over the control's.")
     if gate.too_noisy:
         notes.insert(0, _advice(gate))
-    unit = "Process pairs" if gate.mode == "against" else "Processes"
     return Findings(
         title=f"{profile.name}: speed gate",
         headline=_headline(gate, cases),
         notes=notes,
-        table=Table(["Case", "Verdict", "Change", "Old", "New", unit], rows, text_columns=2),
+        table=Table(list(rows[0]), [list(row.values()) for row in rows], text_columns=2),
         method=_method(gate),
         checks=[*map(_check, cases), *skipped_checks(gate)],
     )
+
+
+def _row(case: TimedCase, gate: SpeedGate) -> dict[str, str]:
+    assert case.baseline
+    row = {"Case": case.id, "Verdict": _verdict(case), "Change": _change(case.change)}
+    if case.total_change:
+        row["Total time"] = _change(case.total_change)
+    row |= {"Old": formats.duration(case.baseline.median), "New": formats.duration(case.median)}
+    if gate.memory_threshold:
+        row["Peak MiB"] = _memory(case)
+    return row | {"Pairs" if gate.mode == "against" else "Processes": str(len(case.samples))}
+
+
+def _memory(case: TimedCase) -> str:
+    old, new = map(formats.mebibytes, (case.baseline_peak_bytes, case.peak_bytes))
+    return new if old == new else f"{old} to {new}"
 
 
 def _headline(gate: SpeedGate, cases: list[TimedCase]) -> str:
     outcome = "Passed" if gate.passed else TOO_NOISY.capitalize() if gate.too_noisy else "Failed"
     counts = tally([case.verdict for case in cases if case.verdict])
     headline = f"{outcome}: of {formats.count(len(cases), 'case')}, {counts}."
+    if larger := sum(case.memory_verdict == "larger" for case in cases):
+        headline += f" Peak memory is larger in {formats.count(larger, 'case')}."
     if gate.must_rule_out:
         slowdown = f" A slowdown of {_percent(gate.must_rule_out)}"
         if gate.passed:
@@ -67,42 +75,57 @@ def _headline(gate: SpeedGate, cases: list[TimedCase]) -> str:
             headline += f"{slowdown} could not be ruled out in {formats.count(noisy, 'case')}."
     if gate.mode == "against" and same_code(gate):
         headline += " Both sides have the same files and versions."
-    if cases[0].verdict == "slower":
-        headline += f" The worst is {cases[0].id}, at {_change(cases[0].change)}."
+    if cases[0].verdict == "slower" or cases[0].memory_verdict == "larger":
+        headline += f" The worst is {cases[0].id}: {_details(cases[0])}."
     return headline
 
 
 def _advice(gate: SpeedGate) -> str:
-    advice = "Repeat the command when the machine is quieter, or raise profile.processes."
-    if gate.mode == "baseline":
-        advice += " If that does not help, make the baseline again, or use --against."
-    return advice
+    advice = "Repeat the command when the machine is quieter, or raise"
+    if gate.mode == "against":
+        return f"{advice} profile.rounds."
+    last = "If that does not help, make the baseline again, or use --against."
+    return f"{advice} profile.processes. {last}"
 
 
 def _method(gate: SpeedGate) -> str:
     how = {
-        "against": "Old and new code took turns, in pairs of fresh processes.",
+        "against": "Old and new code took turns, in pairs of fresh processes. Change is of the "
+        "typical call. Total time includes the slowest calls, and can make a case slower too.",
         "baseline": "A change is that of the fastest calls, divided by max pooling's change.",
     }
-    threshold = _percent(gate.threshold)
+    threshold, memory = _percent(gate.threshold), ""
+    if gate.memory_threshold:
+        memory = f" Peak memory may grow by {_percent(gate.memory_threshold)}."
     return (
         f"{how[gate.mode]} Slower or faster is a change beyond {threshold} that is significant "
         f"after correction for all cases, and for judging them repeatedly. Same means that the "
-        f"interval is within {threshold}."
+        f"interval of Change is within {threshold}.{memory}"
     )
 
 
-def _worst_first(case: TimedCase) -> tuple[bool, int, float]:
-    assert case.change and case.change.mean is not None
-    return not case.too_noisy, WORST_FIRST.index(case.verdict), -case.change.mean
+def _worst_first(case: TimedCase) -> tuple[bool, bool, int, float]:
+    change = max(found.mean or 0.0 for found in (case.change, case.total_change) if found)
+    return not case.fails, not case.too_noisy, WORST_FIRST.index(case.verdict), -change
 
 
 def _verdict(case: TimedCase) -> str:
-    return TOO_NOISY if case.too_noisy else str(case.verdict)
+    verdict = TOO_NOISY if case.too_noisy else str(case.verdict)
+    memory = {"larger": ", more memory", "smaller": ", less memory"}
+    return verdict + memory.get(str(case.memory_verdict), "")
+
+
+def _details(case: TimedCase) -> str:
+    details = _change(case.change)
+    if case.total_change:
+        details += f" in the typical call, and {_change(case.total_change)} in total"
+    if case.memory_verdict in ("larger", "smaller"):
+        details += f"; peak memory {_memory(case)} MiB"
+    return details
 
 
 def _check(case: TimedCase) -> Check:
-    message = f"{_verdict(case)}: {_change(case.change)}"
+    message = f"{_verdict(case)}: {_details(case)}"
     if case.fails or case.too_noisy:
         return Check(case.id, "failed", message)
     return Check(case.id, "skipped" if case.verdict == "unclear" else "passed", message)

@@ -49,6 +49,7 @@ def write_suite(folder: Path, suite: Suite) -> None:
         tables=table(suite).in_parts(MOST_TASKS),
         judged=bool(contrasts),
         timed=bool(points),
+        on_gpu=any(s.profile and s.profile.device == "cuda" for s in suite.tasks),
         unclear=_unclear_table(suite),
         costs=_cost_table(suite).in_parts(MOST_TASKS),
         measures={title: t.in_parts(MOST_TASKS) for title, t in _measure_tables(suite).items()},

@@ -42,9 +42,10 @@ def write_profile(folder: Path, profile: Profile, history: History | None = None
         ci.write_findings(folder, findings)
         sections = {"findings": findings, "files": file_table(profile.gate)}
     else:
-        if sweeps := _sweeps(profile):
+        if sweeps := _sweeps(profile.cases):
             looks = assign_looks([case.pool for case in profile.cases if case.pool])
-            throughput.draw(folder / "figures/throughput.png", sweeps, looks)
+            sustained = _sweeps([c for c in profile.cases if c.clock in (None, "throughput")])
+            throughput.draw(folder / "figures/throughput.png", sustained, looks)
         sections = {
             "headline": headline(profile),
             "main_table": main_table(profile),
@@ -69,6 +70,11 @@ def _draw_history(folder: Path, profile: Profile, history: History) -> HistorySe
 def headline(profile: Profile) -> str:
     """Each pool's forward time in its faster layout, over max pooling's in its faster layout."""
     forward = [c for c in _main_cases(profile) if c.kind == "layer" and c.passes == "forward"]
+    by_clock = _grouped(forward, lambda case: formats.with_clock("Forward", case.clock))
+    return " ".join(_ratios_to_max(profile, *item) for item in by_clock.items())
+
+
+def _ratios_to_max(profile: Profile, title: str, forward: list[TimedCase]) -> str:
     findings = []
     for name, cases in _grouped([case for case in forward if not case.is_max], _row_name).items():
         ratios = sorted(_faster(profile, case).ratio.mean or 0.0 for case in cases)
@@ -78,7 +84,7 @@ def headline(profile: Profile) -> str:
         case = _faster(profile, forward[0]).case
         return f"Max pooling takes {formats.duration(case.median)} on {_title(case)}."
     how = ", with each in its faster layout" * (len({case.layout for case in forward}) > 1)
-    return f"Forward, in multiples of max pooling's time{how}: {'; '.join(findings)}."
+    return f"{title}, in multiples of max pooling's time{how}: {'; '.join(findings)}."
 
 
 def main_table(profile: Profile) -> Table:
@@ -121,7 +127,7 @@ def overview_tables(profile: Profile) -> dict[str, Table]:
 
 
 def _detail_table(cases: list[TimedCase]) -> Table:
-    on_gpu = cases[0].peak_gpu_bytes is not None
+    has_peaks = any(case.peak_bytes is not None for case in cases)
     is_layer = not cases[0].network
     copies = {case.layout: case.gigabytes_per_second for case in cases if case.kind == "copy"}
     rows = []
@@ -145,18 +151,18 @@ def _detail_table(cases: list[TimedCase]) -> Table:
         ]
         if (rate := case.gigabytes_per_second) and (copy_rate := copies[case.layout]):
             row.append(f"{formats.number(rate)} ({rate / copy_rate:.0%})")
-        if case.peak_gpu_bytes is not None:
-            row.append(formats.number(case.peak_gpu_bytes / 2**20))
+        if has_peaks:
+            row.append(formats.mebibytes(case.peak_bytes))
         rows.append(row)
     header = ["Pool", "Pass", "Layout", "Median", "95% interval", "p95", "Ratio to max", "Images/s"]
     return Table(
-        header + ["GB/s (of a copy's)"] * is_layer + ["Peak GPU MiB"] * on_gpu, rows, text_columns=3
+        header + ["GB/s (of a copy's)"] * is_layer + ["Peak MiB"] * has_peaks, rows, text_columns=3
     )
 
 
-def _sweeps(profile: Profile) -> dict[str, Sweep]:
+def _sweeps(timed: list[TimedCase]) -> dict[str, Sweep]:
     """Forward layer cases by input, layout and pool, where there is more than one batch size."""
-    cases = [case for case in profile.cases if case.kind == "layer" and case.passes == "forward"]
+    cases = [case for case in timed if case.kind == "layer" and case.passes == "forward"]
     return {
         title: {
             layout: _grouped(sorted(in_layout, key=lambda case: case.shape[0]), _row_name)
@@ -197,7 +203,7 @@ def _main_cases(profile: Profile) -> list[TimedCase]:
 def _by_input(profile: Profile) -> dict[str, list[TimedCase]]:
     # The group tells inputs apart, since two networks may differ in what their title omits.
     inputs = _grouped(
-        _main_cases(profile), lambda case: f"{case.group.rsplit('/', 3)[0]}/{case.dtype}"
+        _main_cases(profile), lambda c: f"{c.group.rsplit('/', 3)[0]}/{c.dtype}/{c.clock}"
     )
     titled: dict[str, list[TimedCase]] = {}
     for cases in inputs.values():
@@ -219,9 +225,10 @@ def _title(case: TimedCase, any_batch: bool = False) -> str:
     shape = f"{'N' if any_batch else case.shape[0]}x{formats.size(case.shape[1:])}"
     network = f"{case.network} network on " if case.network else ""
     if case.network and case.network.startswith(LIBRARY_PREFIXES):  # whose sites have the sizes
-        return f"{network}{shape}"
+        return formats.with_clock(f"{network}{shape}", case.clock)
     padding = f", padding {case.padding}" if case.padding else ""
-    return f"{network}{shape}, kernel {case.kernel}, stride {case.stride}{padding}"
+    title = f"{network}{shape}, kernel {case.kernel}, stride {case.stride}{padding}"
+    return formats.with_clock(title, case.clock)
 
 
 def _row_name(case: TimedCase) -> str:

@@ -15,7 +15,15 @@ if TYPE_CHECKING:
 
 Kind = Literal["layer", "reference", "copy", "read", "network"]
 Pass = Literal["forward", "forward+backward"]
+Clock = Literal["device", "latency", "throughput"]
 SpeedVerdict = Literal["slower", "faster", "same", "unclear"]
+MemoryVerdict = Literal["larger", "smaller", "same"]
+
+CLOCKS: dict[Clock, str] = {
+    "device": "device time",
+    "latency": "wall latency",
+    "throughput": "sustained throughput",
+}
 
 
 class Times(Model):
@@ -29,7 +37,7 @@ class Times(Model):
 
 
 class TimedCase(Times):
-    """One pool on one input, in one layout and pass."""
+    """One pool on one input, in one layout and pass, and on a GPU by one clock."""
 
     id: str  # the same for the same work, in any profile
     group: str  # the same for the cases that share an input
@@ -43,19 +51,29 @@ class TimedCase(Times):
     layout: Layout
     dtype: str
     passes: Pass = json_key("pass")
+    # None on a CPU, and for the GPU times of 0.1.0 and 0.2.0, which are by none of these clocks.
+    clock: Clock | None = omitted_if_none()
     sweep: bool  # only a point of the throughput curve
     ratio_to_max: Interval | None  # in the same layout
     images_per_second: float
     gigabytes_per_second: float | None
     peak_gpu_bytes: int | None
+    peak_cpu_bytes: int | None = omitted_if_none()
     from_plugin: bool | None = omitted_if_none()  # not known for profiles of 0.1.0 and 0.2.0
     # The rest is set for the cases that a gate has judged.
     verdict: SpeedVerdict | None = omitted_if_none()
     fails: bool | None = omitted_if_none()
     too_noisy: bool | None = omitted_if_none()  # a large slowdown was neither found nor ruled out
-    change: Interval | None = omitted_if_none()  # the new time over the old
+    change: Interval | None = omitted_if_none()  # the typical call's new time over its old
+    total_change: Interval | None = omitted_if_none()  # the same for all calls, with --against
     p_corrected: float | None = omitted_if_none()
     baseline: Times | None = omitted_if_none()
+    memory_verdict: MemoryVerdict | None = omitted_if_none()
+    baseline_peak_bytes: int | None = omitted_if_none()
+
+    @property
+    def peak_bytes(self) -> int | None:
+        return self.peak_cpu_bytes if self.peak_gpu_bytes is None else self.peak_gpu_bytes
 
     @property
     def is_tracked(self) -> bool:
@@ -72,6 +90,7 @@ class SpeedGate(Gate):
 
     mode: Literal["against", "baseline"]
     threshold: float  # 0.1 is 10% slower
+    memory_threshold: float | None = omitted_if_none()
     looks: list[int]  # the numbers of processes after which the cases are judged
     # A gate passes only once it has ruled out this slowdown in every case. 0.2.0 had no such rule.
     must_rule_out: float | None = omitted_if_none()

@@ -12,7 +12,7 @@ from ..config.schema import Layout
 from .base import Interval, Model, StoredModel, Verdict, json_key, omitted_if_none
 from .environment import Environment
 from .gate import AccuracyGate
-from .profile import Profile
+from .profile import Clock, Profile
 from .run import DataRecord, Status
 from .score import ClassScore, Level, chance_limit, majority_share
 from .spec import Differences, Settings
@@ -114,10 +114,12 @@ class ForwardTime(Model):
     """In seconds, in the pool's faster layout. The ratio is to max pooling's faster layout.
 
     For a pool at several sites it is their sum, and the id, layout and shape are the first's.
+    On a GPU it is a layer's device time, and a network's time at sustained throughput.
     """
 
     id: str
     layout: Layout
+    clock: Clock | None = omitted_if_none()
     shape: list[int]
     median: float
     low: float | None

@@ -68,7 +68,7 @@ class Comparison:
         # Any setting may win, and be timed.
         subjects = [experiment.subject(setting.pool) for setting in experiment.settings]
         every_input = _inputs(config, experiment.settings, device)
-        validate_layouts(list_cases(config.profile, every_input, subjects), device)
+        validate_layouts(list_cases(config.profile, every_input, subjects, device), device)
         trained = replace(experiment, device=training_device or device, software=software)
         return cls(
             *(config, device, plugins, out, contrasts, experiment.subjects),
@@ -113,7 +113,7 @@ class Comparison:
     def cases(self) -> list[Case]:
         inputs = [(pool, shape) for pool, shape in self.inputs if pool.label not in self.untimed]
         subjects = [subject for subject in self.subjects if subject.pool.label not in self.untimed]
-        return list_cases(self.config.profile, inputs, subjects)
+        return list_cases(self.config.profile, inputs, subjects, self.device)
 
     @property
     def test_hash(self) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from ..config.schema import Config
 from ..measures import ACCURACY, AREA_UNDER_CURVE, MEASURES
 from ..results.base import Interval, Verdict, finite
-from ..results.profile import Profile
+from ..results.profile import Clock, Profile
 from ..results.score import ClassScore
 from ..results.spec import differences
 from ..results.study import (
@@ -174,7 +174,8 @@ def _cost(variant: Variant, timing: Timing, config: Config) -> Cost:
     if not profile or variant.name in timing.untimed:
         return Cost()
 
-    def forward_time(cases: list[Case]) -> ForwardTime | None:
+    def forward_time(cases: list[Case], on_gpu: Clock) -> ForwardTime | None:
+        cases = [case.on(on_gpu) if profile.device == "cuda" else case for case in cases]
         if not (found := [one for case in cases if (one := in_faster_layouts(profile, case))]):
             return None
         total, ratio = summed(found)
@@ -182,8 +183,8 @@ def _cost(variant: Variant, timing: Timing, config: Config) -> Cost:
         return ForwardTime.model_validate(dict(found[0].case) | changes | {"ratio_to_max": ratio})
 
     return Cost(
-        layer=forward_time(subject.layer_cases(layout, "forward", config.profile.dtype)),
-        network=forward_time([subject.network_case(layout, "forward")]),
+        layer=forward_time(subject.layer_cases(layout, "forward", config.profile.dtype), "device"),
+        network=forward_time([subject.network_case(layout, "forward")], "throughput"),
     )
 
 

@@ -1,14 +1,15 @@
-"""The input of a timed call, its warm-up, and a burst of timed calls."""
+"""The input of a timed call, the call itself, and a burst of such calls."""
 
-import gc
 import math
 from collections.abc import Callable
 from functools import cache
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..stopwatch import Stopwatch
+from ..devices import autocast
+from .clocks import Call, time_calls
 
 BURST_SECONDS = 0.004
 MOST_CALLS = 10
@@ -18,15 +19,17 @@ LONG_CALL_SECONDS = 0.02  # cold caches add little to a call this long
 SHARED_CACHE_BYTES = range(8 * 2**20, 64 * 2**20)
 NOISE_PERIOD = 262_139  # a prime, so that no two feature maps are alike
 
-Call = Callable[[], object]
 Workload = Callable[[Tensor], Call]  # gives the call to time on an input
 
 
 def make_input(shape: tuple[int, ...], dtype: str, layout: str, device: torch.device) -> Tensor:
     """The ReLU of noise, as a pool sees it. On constant input, branches would cost nothing."""
-    order = torch.channels_last if layout == "channels_last" else torch.contiguous_format
-    x = torch.empty(shape, dtype=getattr(torch, dtype), device=device, memory_format=order)
+    x = torch.empty(shape, dtype=getattr(torch, dtype), device=device, memory_format=_order(layout))
     return _fill(x, _noise(device).relu())
+
+
+def _order(layout: str) -> torch.memory_format:
+    return torch.channels_last if layout == "channels_last" else torch.contiguous_format
 
 
 @cache
@@ -62,47 +65,36 @@ def layer_workload(layer: nn.Module, example: Tensor, passes: str) -> Workload:
     return with_backward
 
 
-def time_burst(call: Call, device: torch.device, input_bytes: int) -> list[int]:
-    """The nanoseconds of each call of a burst. A short first call only warms the caches."""
-    seconds = _time_calls(call, 1, device, evict=False)
-    if seconds[0] < LONG_CALL_SECONDS:
-        count = min(math.ceil(BURST_SECONDS / max(seconds[0], 1e-9)), MOST_CALLS)
-        evict = device.type == "cpu" and input_bytes in SHARED_CACHE_BYTES
-        seconds = _time_calls(call, count, device, evict)
-    return [max(1, round(taken * 1e9)) for taken in seconds]
+def network_workload(
+    network: nn.Module, example: Tensor, passes: str, layout: str, precision: str, classes: int
+) -> Workload:
+    """With the backward pass, it is a training step without the optimizer's update."""
+    device, training = example.device, passes != "forward"
+    network.to(device, memory_format=_order(layout))  # type: ignore[call-overload]
+    labels = torch.randint(classes, example.shape[:1], device=device)
+
+    def on_input(x: Tensor) -> Call:
+        network.train(training)
+
+        def call() -> None:
+            with torch.set_grad_enabled(training), autocast(device, precision):
+                scores = network(x)
+            if training:
+                F.cross_entropy(scores.float(), labels).backward()
+                network.zero_grad()
+
+        return call
+
+    return on_input
 
 
-def _time_calls(call: Call, count: int, device: torch.device, evict: bool) -> list[float]:
-    stopwatches = [Stopwatch(device) for _ in range(count)]
-    gc.disable()
-    try:
-        for stopwatch in stopwatches:
-            if stopwatch.on_gpu:
-                _larger_than_l2(device).zero_()
-            elif evict:
-                _larger_than_l3().sum()
-            with stopwatch:
-                call()
-    finally:
-        gc.enable()
-    return [stopwatch.seconds() for stopwatch in stopwatches]
-
-
-def peak_gpu_bytes(call: Call, device: torch.device) -> int | None:
-    """The most memory that the call holds beyond its inputs."""
-    if device.type != "cuda":
-        return None
-    torch.cuda.reset_peak_memory_stats(device)
-    before = torch.cuda.memory_allocated(device)
-    call()
-    return torch.cuda.max_memory_allocated(device) - before
-
-
-@cache
-def _larger_than_l3() -> Tensor:
-    return torch.ones(24 * 2**20, dtype=torch.float32)
-
-
-@cache
-def _larger_than_l2(device: torch.device) -> Tensor:
-    return torch.empty(256 * 2**20, dtype=torch.uint8, device=device)
+def time_burst(
+    call: Call, device: torch.device, clock: str | None, input_bytes: int
+) -> list[float]:
+    """The seconds of each call of a burst. A short first call only warms the caches."""
+    seconds = time_calls(call, 1, device, clock)
+    if seconds[0] >= LONG_CALL_SECONDS or clock == "throughput":  # which warms itself up
+        return seconds
+    count = min(math.ceil(BURST_SECONDS / max(seconds[0], 1e-9)), MOST_CALLS)
+    evict = device.type == "cpu" and input_bytes in SHARED_CACHE_BYTES
+    return time_calls(call, count, device, clock, evict)

@@ -20,7 +20,7 @@ from ..models.pool_validation import validate_pool
 from ..models.pools import resolve_pools
 from ..models.sites import pool_sites
 from ..pooling.arguments import windows
-from ..results.profile import Kind, Pass
+from ..results.profile import CLOCKS, Clock, Kind, Pass
 from ..results.spec import Pool
 from ..storage import digest
 from .memory import explaining_memory_errors
@@ -38,6 +38,7 @@ class Case(BaseModel):
     layout: Layout
     dtype: str  # for a network, the training precision
     passes: Pass
+    clock: Clock | None = None  # on an NVIDIA GPU
     model: ModelConfig | None = None
     classes: int | None = None
     sweep: bool = False  # only a point of the throughput curve
@@ -52,7 +53,8 @@ class Case(BaseModel):
         windows = f"k{_sides(pool.kernel)}s{_sides(pool.stride)}"
         windows += f"p{_sides(pool.padding)}" * bool(pool.padding) + "ceil" * pool.ceil_mode
         size = [_sides(self.shape), windows]
-        return "/".join([*network, *size, self.layout, self.dtype, self.passes])
+        timed = f"{self.passes}@{self.clock}" if self.clock else self.passes
+        return "/".join([*network, *size, self.layout, self.dtype, timed])
 
     @property
     def id(self) -> str:
@@ -80,6 +82,9 @@ class Case(BaseModel):
         """The same work with max pooling, which is the control for machine load."""
         pool = Pool(label="max", name="max", kernel=1, stride=1).at(self.pool.windows)
         return self.model_copy(update={"pool": pool, "kind": "network" if self.model else "layer"})
+
+    def on(self, clock: Clock) -> "Case":
+        return self.model_copy(update={"clock": clock})
 
 
 @dataclass(frozen=True)
@@ -150,12 +155,17 @@ def _validate(pool: Pool, shape: tuple[int, ...], device: str, layout: Layout) -
 
 
 def list_cases(
-    config: ProfileConfig, inputs: list[tuple[Pool, tuple[int, ...]]], subjects: list[Subject]
+    config: ProfileConfig,
+    inputs: list[tuple[Pool, tuple[int, ...]]],
+    subjects: list[Subject],
+    device: str,
 ) -> list[Case]:
     inputs = [*inputs, *(pair for subject in subjects for pair in subject.layer_inputs)]
     cases = [case for pool, shape in inputs for case in _layer_cases(config, pool, shape)]
     if config.model:
         cases += [s.network_case(*how) for s in subjects for how in product(config.layouts, PASSES)]
+    if device.startswith("cuda"):
+        cases = [case.on(clock) for case in cases for clock in CLOCKS]
 
     unique: dict[str, Case] = {}
     for case in sorted(cases, key=lambda case: case.sweep):

@@ -1,7 +1,8 @@
 """The timing process. It answers each pickled request on stdin with a line of JSON on stdout.
 
 With `--against` this file runs beside a poolbench as old as 0.1.0. Of that one it may use only
-`__version__` and `POOLS`, and its relative imports may need no package that 0.1.0 did not.
+`__version__` and `POOLS`, unless it times a padded layer or a network. Its relative imports may
+need no package that 0.1.0 did not.
 """
 
 import json
@@ -27,7 +28,10 @@ import poolbench
 from poolbench.pooling.registry import POOLS
 
 from ..devices import prepare
-from .bursts import Workload, layer_workload, make_input, peak_gpu_bytes, time_burst
+from .bursts import Workload, layer_workload, make_input, network_workload, time_burst
+from .clocks import Call, time_calls
+from .peak_memory import peak_bytes
+from .pinning import main_thread_pinned
 
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 COMPILERS = ("numba", "triton")
@@ -63,16 +67,13 @@ class Timer:
 
     def add(
         self, name: str, spec: InputSpec, precision: str, build: Callable[[Tensor], Workload]
-    ) -> int | None:
-        """Build a workload, and call it once so that it compiles. Returns its peak GPU memory."""
+    ) -> None:
+        """Build a workload, and call it once so that it compiles."""
         prepare(str(self.device), precision)
-        workload = build(self._input(spec))
-        call = workload(self._input(spec))
-        call()
-        self.workloads[name] = workload, spec, precision
-        return peak_gpu_bytes(call, self.device)
+        self.workloads[name] = build(self._input(spec)), spec, precision
+        self._call(name)()
 
-    def add_registered(
+    def add_registered_layer(
         self,
         name: str,
         spec: InputSpec,
@@ -80,7 +81,7 @@ class Timer:
         pool: str,
         sizes: tuple[Any, Any, Any, bool],
         options: dict[str, Any],
-    ) -> int | None:
+    ) -> None:
         """As `add`, for a layer of this interpreter's registry."""
         channels, (kernel, stride, padding, ceil_mode) = spec[0][1], sizes
         if padding or ceil_mode:  # which fails before 0.3.0, and the case then counts as new
@@ -88,13 +89,31 @@ class Timer:
             layer = poolbench.create_pool(pool, channels, kernel, stride, **padded, **options)
         else:
             layer = POOLS[pool].build(channels, kernel, stride, **options)
-        return self.add(name, spec, "fp32", lambda x: layer_workload(layer, x, passes))
+        self.add(name, spec, "fp32", lambda x: layer_workload(layer, x, passes))
 
-    def time(self, name: str) -> list[int]:
-        workload, spec, precision = self.workloads[name]
-        prepare(str(self.device), precision)
-        x = self._input(spec)
-        return time_burst(workload(x), self.device, x.nbytes)
+    def add_registered_network(
+        self, name: str, spec: InputSpec, passes: str, precision: str, classes: int, settings: str
+    ) -> None:
+        """As `add`, for a network that this interpreter's poolbench builds."""
+        if poolbench.__version__.startswith(("0.1.", "0.2.")):
+            raise NotImplementedError("a network needs poolbench 0.3.0 or later on both sides")
+        from poolbench.timing.workloads import registered_network
+
+        network, how = registered_network(settings), (passes, spec[2], precision, classes)
+        self.add(name, spec, precision, lambda x: network_workload(network, x, *how))
+
+    def time(self, name: str, clock: str | None, count: int | None) -> list[int]:
+        """The nanoseconds of `count` calls, or else of a burst."""
+        call, x = self._call(name), self._input(self.workloads[name][1])
+        if count:
+            with main_thread_pinned():
+                seconds = time_calls(call, count, self.device, clock)
+        else:
+            seconds = time_burst(call, self.device, clock, x.nbytes)
+        return [max(1, round(taken * 1e9)) for taken in seconds]
+
+    def peak_bytes(self, name: str) -> int | None:
+        return peak_bytes(self._call(name), self.device)
 
     def describe(self) -> dict[str, object]:
         """The versions, and the layers' source files, apart from those of installed packages."""
@@ -117,6 +136,11 @@ class Timer:
             **kernels,
             "files": {name: sha256(files[name].read_bytes()).hexdigest() for name in sorted(files)},
         }
+
+    def _call(self, name: str) -> Call:
+        workload, spec, precision = self.workloads[name]
+        prepare(str(self.device), precision)
+        return workload(self._input(spec))
 
     def _input(self, spec: InputSpec) -> Tensor:
         if spec not in self.inputs:

@@ -1,4 +1,4 @@
-"""The parent's side of a timing process, and the order in which cases take turns."""
+"""The parent's side of a timing process."""
 
 import json
 import os
@@ -6,11 +6,10 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,11 +24,11 @@ from ..results.gate import GateSide
 from ..storage import digest
 from .cases import Case
 from .memory import ADVICE, is_out_of_memory, out_of_memory
+from .pinning import separate_cores
 from .workloads import build_workload
 
 # An idle OpenMP thread spins for milliseconds by default, which delays the other side of --against.
 CHILD_ENVIRONMENT = KEPT_HEAP | {"GOMP_SPINCOUNT": "10000", "KMP_BLOCKTIME": "1"}
-NETWORK_NANOSECONDS = 50_000_000  # a network that has been timed for this long gets no more rounds
 KILLED = -9  # how Linux ends a process when the machine runs out of memory
 
 
@@ -45,8 +44,8 @@ class ChildError(RunError):
 class Samples:
     """One case's times in one process."""
 
-    bursts: list[list[int]] = field(default_factory=list)  # in nanoseconds, a list for each round
-    peak_gpu_bytes: int | None = None
+    bursts: list[list[int]] = field(default_factory=list)  # in nanoseconds, a list for each turn
+    peak_bytes: int | None = None
 
     @property
     def nanoseconds(self) -> list[int]:
@@ -57,12 +56,15 @@ class TimingProcess:
     """A fresh process that times cases on request, until its `with` block ends.
 
     Unless `interpreter` names another Python, it imports from the caller's `sys.path`, apart from
-    the `hidden` folders.
+    the `hidden` folders. If it is `pinned`, PyTorch's threads keep to separate cores.
     """
 
-    def __init__(self, interpreter: str | None = None, hidden: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, interpreter: str | None = None, hidden: Sequence[Path] = (), pinned: bool = False
+    ) -> None:
         self.samples: dict[str, Samples] = {}  # by case id
-        environment = CHILD_ENVIRONMENT | os.environ
+        cores = separate_cores(torch.get_num_threads()) if pinned else {}
+        environment = CHILD_ENVIRONMENT | cores | os.environ
         environment.pop("PYTHONPATH", None)  # which would give another interpreter our code
         if interpreter is None:
             path = [Path(folder).resolve() for folder in sys.path]
@@ -97,8 +99,8 @@ class TimingProcess:
         return dict(self._ask("loading PyTorch and plugins", "start", device, threads, files, load))
 
     def check(self, case: Case) -> None:
-        """Compare a layer's outputs and gradients with its reference's, once for both passes."""
-        if case.kind == "layer" and case.passes == "forward":
+        """Compare a layer's outputs and gradients with its reference's, once for all its cases."""
+        if case.kind == "layer" and case.passes == "forward" and case.clock in (None, "device"):
             check = partial(check_against_reference, case.pool)
             self._ask(f"checking {case.id}", "check", case.input, check)
 
@@ -106,22 +108,46 @@ class TimingProcess:
         self._add(case, "add", case.dtype, partial(build_workload, case))
 
     def add_registered(self, case: Case) -> None:
-        """Add a layer with only the options asked for, since a changed default is a change."""
-        [asked] = parse_pools(case.pool.label, "pools")
+        """Add a case with only the options asked for, since a changed default is a change."""
+        pool = case.pool
+        if case.model:
+            settings = {
+                "model": case.model.model_dump(mode="json", exclude_defaults=True),
+                "pool": pool.label,
+                "kernel": pool.kernel,
+                "stride": pool.stride,
+                "image_shape": case.shape[1:],
+                "classes": case.classes,
+                "layout": case.layout,  # so that each layout gets a network of its own
+            }
+            how = case.passes, case.dtype, case.classes, json.dumps(settings)
+            return self._add(case, "add_registered_network", *how)
+        [asked] = parse_pools(pool.label, "pools")
         options = {k: v for k, v in asked.options.items() if k not in ("kernel", "stride")}
-        sizes = case.pool.kernel, case.pool.stride, case.pool.padding, case.pool.ceil_mode
-        self._add(case, "add_registered", case.passes, case.pool.name, sizes, options)
+        sizes = pool.kernel, pool.stride, pool.padding, pool.ceil_mode
+        self._add(case, "add_registered_layer", case.passes, pool.name, sizes, options)
 
-    def time(self, case: Case) -> None:
-        self.samples[case.id].bursts.append(self._ask(f"running {case.id}", "time", case.id))
+    def time(self, case: Case, count: int | None = None) -> None:
+        """Add `count` calls to the case's samples, or else a burst."""
+        self.samples[case.id].bursts.append(self._ask_about(case, "time", case.clock, count))
+
+    def try_out(self, case: Case) -> list[int]:
+        """The nanoseconds of a few calls, which are no samples."""
+        return list(self._ask_about(case, "time", case.clock, 2 if case.is_small else 1))
+
+    def measure_memory(self, case: Case) -> None:
+        self.samples[case.id].peak_bytes = self._ask_about(case, "peak_bytes")
 
     def describe(self) -> GateSide:
         side = self._ask("reading its source files", "describe")
         return GateSide(**side, source=digest(sorted(side["files"].values())))
 
     def _add(self, case: Case, method: str, *arguments: object) -> None:
-        peak = self._ask(f"running {case.id}", method, case.id, case.input, *arguments)
-        self.samples[case.id] = Samples(peak_gpu_bytes=peak)
+        self._ask_about(case, method, case.input, *arguments)
+        self.samples[case.id] = Samples()
+
+    def _ask_about(self, case: Case, method: str, *arguments: object) -> Any:
+        return self._ask(f"running {case.id}", method, case.id, *arguments)
 
     def _ask(self, doing: str, method: str, *arguments: object) -> Any:
         answer = self._exchange(pickle.dumps((method, arguments)))
@@ -148,36 +174,3 @@ class TimingProcess:
         self._log.seek(0)
         log = self._log.read().decode(errors="replace").strip()[-4000:]
         return {"error": f"The process ended with status {status}.\n{log}"}
-
-
-def take_turns(
-    processes: Sequence[TimingProcess],
-    cases: list[Case],
-    rounds: int,
-    on_round: Callable[[], None],
-) -> None:
-    """Time a burst of every case in each round, so that a spell of load spoils few of its bursts.
-
-    The cases of a group, and the processes, change their order from round to round.
-    """
-    groups = [list(group) for _, group in groupby(by_input(cases), lambda case: case.group)]
-    for number in range(rounds):
-        step = -1 if number % 2 else 1
-        for group in groups:
-            shift = number // 2 % len(group)
-            for case in (group[shift:] + group[:shift])[::step]:
-                if number == 0 or _needs_more(case, processes[0]):
-                    for process in processes[::step]:
-                        process.time(case)
-        on_round()
-
-
-def _needs_more(case: Case, process: TimingProcess) -> bool:
-    if case.kind == "network":
-        return sum(process.samples[case.id].nanoseconds) < NETWORK_NANOSECONDS
-    return case.kind != "reference"  # which is slower by far more than any noise
-
-
-def by_input(cases: list[Case]) -> list[Case]:
-    """In an order that makes each input only once."""
-    return sorted(cases, key=lambda case: (case.input, case.group))

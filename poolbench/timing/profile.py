@@ -17,11 +17,12 @@ from ..results.environment import Environment
 from ..results.profile import Profile, TimedCase, Times
 from ..statistics import mean_interval
 from .cases import Case
-from .process import Samples, TimingProcess, by_input, take_turns
+from .process import Samples, TimingProcess
+from .turns import by_input, take_rounds
 
 MOST_TOGETHER = 3  # processes, each of which holds PyTorch in memory
 
-OnProgress = Callable[[int, int], None]  # is told the rounds done, and the most there can be
+OnProgress = Callable[[int, int], None]  # is told the rounds done, and those planned so far
 ProcessSamples = dict[str, Samples]  # one process's, by case id
 
 
@@ -33,16 +34,15 @@ def measure(
     on_progress: OnProgress = lambda done, total: None,
 ) -> Profile:
     """Time the cases in `config.processes` fresh processes, one after the other."""
-    on_round = round_counter(on_progress, config.processes * config.rounds)
-    processes = time_in_processes(cases, config.processes, config.rounds, device, plugins, on_round)
-    timed = [summarise_case(case, processes) for case in cases]
-    return assemble(timed, config.rounds, device, plugins)
+    done, total = count(1), config.processes * config.rounds
 
+    def on_round() -> None:
+        on_progress(next(done), total)
 
-def round_counter(on_progress: OnProgress, total: int) -> Callable[[], None]:
     on_progress(0, total)
-    done = count(1)
-    return lambda: on_progress(next(done), total)
+    processes = time_in_processes(cases, config.processes, config.rounds, device, plugins, on_round)
+    timed = [summarise_case(case, processes, device) for case in cases]
+    return assemble(timed, config.rounds, device, plugins)
 
 
 def time_in_processes(
@@ -52,14 +52,17 @@ def time_in_processes(
     device: str,
     plugins: Plugins,
     on_round: Callable[[], None],
-    check: bool = True,
+    is_first: bool = True,
 ) -> list[ProcessSamples]:
-    """They time one after the other. For small cases they start together, as that takes longer."""
+    """They time one after the other. For small cases they start together, as that takes longer.
+
+    The very first process also checks the layers, and measures their memory.
+    """
 
     def prepare(process: TimingProcess) -> None:
         process.start(device, plugins)
         for case in by_input(cases):
-            if check and not samples and process is group[0]:
+            if is_first and not samples and process is group[0]:
                 process.check(case)
             process.add(case)
 
@@ -71,7 +74,10 @@ def time_in_processes(
             group = [stack.enter_context(TimingProcess()) for _ in range(min(left, together))]
             list(threads.map(prepare, group))
             for process in group:
-                take_turns([process], cases, rounds, on_round)
+                take_rounds(process, cases, rounds, on_round)
+                for case in by_input(cases) if is_first and not samples else []:
+                    if device != "cpu" or (case.kind in ("layer", "network") and not case.sweep):
+                        process.measure_memory(case)
                 samples.append(process.samples)
     return samples
 
@@ -87,13 +93,13 @@ def assemble(cases: list[TimedCase], rounds: int, device: str, plugins: Plugins)
     )
 
 
-def summarise_case(case: Case, processes: list[ProcessSamples]) -> TimedCase:
+def summarise_case(case: Case, processes: list[ProcessSamples], device: str) -> TimedCase:
     """From those processes that timed it. The process is the unit of the statistics."""
     own = [process for process in processes if case.id in process]
     times, ratio = summarise_times([process[case.id].nanoseconds for process in own]), None
     if case.control.id in own[0]:
         ratio = _ratio(times.samples, [process[case.control.id].nanoseconds for process in own])
-    moved = _bytes_moved(case)
+    moved, peak = _bytes_moved(case), own[0][case.id].peak_bytes
     return TimedCase(
         **dict(times),
         id=case.id,
@@ -108,11 +114,13 @@ def summarise_case(case: Case, processes: list[ProcessSamples]) -> TimedCase:
         layout=case.layout,
         dtype=case.dtype,
         passes=case.passes,
+        clock=case.clock,
         sweep=case.sweep,
         ratio_to_max=ratio,
         images_per_second=case.shape[0] / times.median,
         gigabytes_per_second=moved and moved / times.median / 1e9,
-        peak_gpu_bytes=own[0][case.id].peak_gpu_bytes,
+        peak_gpu_bytes=None if device == "cpu" else peak,
+        peak_cpu_bytes=peak if device == "cpu" else None,
         from_plugin=case.from_plugin,
     )
 

@@ -14,6 +14,7 @@ if __name__ == "__main__":
     assert spec and spec.loader
     sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(sys.modules[spec.name])
-    with import_module(f"{spec.name}.machine").importing_quickly():
+    machine, pinning = (import_module(f"{spec.name}.{n}") for n in ("machine", "timing.pinning"))
+    with machine.importing_quickly(), pinning.freeing_main_thread():
         child = import_module(f"{spec.name}.timing.child")
     child.main()

@@ -1,16 +1,19 @@
 """What a timing process calls for each kind of case."""
 
+import json
+from functools import cache
+
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..devices import autocast
+from ..config.schema import ModelConfig
 from ..models import build_network
-from ..pooling.arguments import memory_format
-from .bursts import Call, Workload, layer_workload
+from ..models.pools import resolve_pools
+from .bursts import Workload, layer_workload, network_workload
 from .cases import Case
+from .clocks import Call
 
-_networks: dict[str, nn.Module] = {}  # both passes share one, to save memory
+_networks: dict[str, nn.Module] = {}  # the passes and clocks share one, to save memory
 
 
 def build_workload(case: Case, example: Tensor) -> Workload:
@@ -19,7 +22,11 @@ def build_workload(case: Case, example: Tensor) -> Workload:
     if case.kind == "read":
         return lambda x: x.sum
     if case.kind == "network":
-        return _network_workload(case, example.device)
+        assert case.model and case.classes
+        if (key := case.id.rpartition("/")[0]) not in _networks:
+            _networks[key] = build_network(case.model, case.pool, case.shape[1:], case.classes, 0)
+        how = case.passes, case.layout, case.dtype, case.classes
+        return network_workload(_networks[key], example, *how)
     layer = case.pool.build(example.shape[1], reference=case.kind == "reference")
     return layer_workload(layer, example, case.passes)
 
@@ -29,25 +36,10 @@ def _copy(x: Tensor) -> Call:
     return lambda: target.copy_(x)
 
 
-def _network_workload(case: Case, device: torch.device) -> Workload:
-    assert case.model and case.classes
-    training, key = case.passes != "forward", case.id.removesuffix(case.passes)
-    if key not in _networks:
-        _networks[key] = build_network(case.model, case.pool, case.shape[1:], case.classes, seed=0)
-    network = _networks[key]
-    network.to(device, memory_format=memory_format(case.layout == "channels_last"))  # type: ignore[call-overload]
-    labels = torch.randint(case.classes, case.shape[:1], device=device)
-
-    def on_input(x: Tensor) -> Call:
-        network.train(training)
-
-        def call() -> None:
-            with torch.set_grad_enabled(training), autocast(device, case.dtype):
-                scores = network(x)
-            if training:
-                F.cross_entropy(scores.float(), labels).backward()
-                network.zero_grad()
-
-        return call
-
-    return on_input
+@cache
+def registered_network(settings: str) -> nn.Module:
+    """With this version's defaults. The `--against` of later versions calls it by this name."""
+    given = json.loads(settings)
+    model = ModelConfig.model_validate(given["model"])
+    [pool] = resolve_pools([given["pool"]], given["kernel"], given["stride"], model.is_from_library)
+    return build_network(model, pool, tuple(given["image_shape"]), given["classes"], seed=0)

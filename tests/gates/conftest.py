@@ -10,9 +10,13 @@ from poolbench.timing.process import Samples
 
 @pytest.fixture
 def clock(cli, monkeypatch):
-    """Simulated timings: a millisecond times `cost[pool]`, with `noise[pool]` between processes."""
+    """Simulated timings: a millisecond times `cost[pool]`, with `noise[pool]` between processes.
+
+    The third table is each pool's peak memory.
+    """
     random = np.random.default_rng(0)
     cost, noise = defaultdict(lambda: 1.0), defaultdict(lambda: 0.003)
+    mebibytes = defaultdict(lambda: 1.0)
 
     class Simulated(InProcess):
         def check(self, case):
@@ -25,5 +29,8 @@ def clock(cli, monkeypatch):
         def time(self, case):
             pass
 
+        def measure_memory(self, case):
+            self.samples[case.id].peak_bytes = round(2**20 * mebibytes[case.pool.name])
+
     monkeypatch.setattr(profile, "TimingProcess", Simulated)
-    return cost, noise
+    return cost, noise, mebibytes

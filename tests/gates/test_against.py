@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from poolbench.gates import against
+from poolbench.timing import turns
 
 PLUGIN = """
 import sys, time, poolbench, torch
@@ -17,23 +17,26 @@ if sys.argv[0].endswith("start_child.py"):
 
 class Costly(torch.nn.MaxPool2d):
     def forward(self, x):
-        now[0] += self.cost
+        self.calls += 1
+        now[0] += self.cost * (self.stall if self.calls % 40 == 0 else 1)
+        scratch = torch.empty(self.scratch, dtype=torch.uint8)
         return super().forward(x)
 
-def add(name, default):
+def add(name, default, stall=1, scratch=0):
     @poolbench.register(name)
     def build(channels, kernel, stride, cost=default):
         layer = Costly(kernel, stride)
-        layer.cost = cost / 1000
+        layer.cost, layer.stall, layer.scratch, layer.calls = cost / 1000, stall, scratch, 0
         return layer
 """
-BRIEF = "--set profile.processes=1 --set profile.rounds=1"
+BRIEF = "--set profile.rounds=1"
 GATE = f"profile --shape 1x2x8x8 --kernel 2 {BRIEF} --out gate --json"
 
 
 @pytest.fixture(autouse=True)
-def two_pairs(monkeypatch):
-    monkeypatch.setattr(against.AgainstOldCode, "fewest_processes", 2)
+def quick_verdicts(monkeypatch):
+    monkeypatch.setattr("poolbench.gates.rule.FEWEST_PAIRS", 1)
+    monkeypatch.setattr(turns, "PAIR_SECONDS", 0)
 
 
 def write_plugin(path, **costs):
@@ -59,6 +62,43 @@ def test_an_old_plugin_is_timed_against_the_new(cli, monkeypatch):
     assert all(side["files"]["mine.py"][:12] in report for side in gate["sides"].values())
     elsewhere = GATE.replace("--out gate", "--out x")
     assert "as a control" in cli(f"{elsewhere} --baseline gate/profile.json", status=2).stderr
+
+
+def test_stalls_and_memory_fail_though_the_typical_call_is_the_same(cli, monkeypatch):
+    monkeypatch.setattr(turns, "CASE_SECONDS", 1000)
+    write_plugin("old.py", stalls=2, grows=2)
+    write_plugin("mine.py", stalls="2, stall=20", grows="2, scratch=2**20")
+    line = f"{GATE} --plugin mine.py --against-plugin old.py".replace(BRIEF, "")
+    for case in cli(line, status=1).json["cases"]:
+        stalls = case["pool"] == "stalls"
+        assert case["fails"] and case["change"]["mean"] == pytest.approx(1)
+        assert case["total_change"]["mean"] == pytest.approx(1.47 if stalls else 1, rel=0.15)
+        expected = ("slower", "same") if stalls else ("same", "larger")
+        assert (case["verdict"], case["memory_verdict"]) == expected
+        assert case["peak_cpu_bytes"] - case["baseline_peak_bytes"] <= (0 if stalls else 2**20)
+
+
+def test_a_network_is_timed_whole_and_its_own_change_counts(cli):
+    network = """
+@poolbench.register_network("net")
+def network(make_pool, shape, classes):
+    first = Costly(1, 1)
+    first.cost, first.stall, first.scratch, first.calls = {} / 1000, 1, 0, 0
+    head = torch.nn.Flatten(), torch.nn.LazyLinear(classes)
+    return torch.nn.Sequential(first, make_pool(shape[0], kernel=3, stride=2, padding=1), *head)
+"""
+    for file, cost in ("old.py", 1), ("mine.py", 3):
+        Path(file).write_text(f"{PLUGIN}add('mine', 1)\n{network.format(cost)}")
+    Path("net.yaml").write_text(
+        Path("tiny.yaml").read_text().replace("widths: [4, 4]", "name: net")
+    )
+    line = "profile net.yaml --pool mine --plugin mine.py --against-plugin old.py"
+    cases = cli(f"{line} --json", status=1).json["cases"]
+    assert {(c["kind"], c["pass"], round(c["change"]["mean"], 3)) for c in cases} == {
+        (kind, passes, change)
+        for kind, change in (("layer", 1), ("network", 2))
+        for passes in ("forward", "forward+backward")
+    }
 
 
 def test_the_other_interpreter_keeps_its_own_code(cli, monkeypatch):
@@ -100,7 +140,11 @@ def test_a_plugin_that_the_old_side_lacks_is_not_judged(cli, old, new, why):
     ("options", "message"),
     [
         ("--against nowhere/python", "is not a program"),
-        ("--against ./bare", "No module named"),
+        pytest.param(
+            "--against ./bare",
+            "No module named",
+            marks=pytest.mark.skipif(os.name != "posix", reason="needs a shell script"),
+        ),
         ("--against-plugin mine.py", "Give the new one with --plugin"),
         ("--plugin mine.py --against-plugin mine.py --pool seam", "none of the pools"),
         ("--plugin mine.py --against-plugin missing.py", "is not a file"),

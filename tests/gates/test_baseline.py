@@ -44,6 +44,7 @@ def test_a_slowdown_fails_in_every_output(cli, clock, baseline, monkeypatch):
     suite = ElementTree.parse("gate/ci/junit.xml").find("testsuite")
     assert (suite.get("tests"), suite.get("failures")) == ("12", "4")
     assert all("/seam/" in case.get("name") for case in suite.findall("testcase[failure]"))
+    assert all(failure.text.startswith("slower: +2") for failure in suite.iter("failure"))
 
     name = "layer/seam/1x2x8x8/k2s2/nchw/float32/forward"
     [entry] = (
@@ -58,7 +59,10 @@ def test_a_slowdown_fails_in_every_output(cli, clock, baseline, monkeypatch):
         "range": str,
         "extra": str,
     }
-    latency = json.loads(Path("gate", benchmarks.BENCHER).read_text())[name]["latency"]
+    latency = json.loads(Path("gate", benchmarks.BENCHER_V0).read_text())[name]["latency"]
+    assert json.loads(Path("gate", benchmarks.BENCHER_V1).read_text())[name] == [
+        {"measures": {"latency": latency, "peak-memory": {"value": 2**20}}}
+    ]
     assert latency["lower_value"] < latency["value"] < latency["upper_value"]
     assert entry["value"] == latency["value"] == pytest.approx(1.25e6, rel=0.02)
 
@@ -89,6 +93,20 @@ def test_an_unclear_case_passes_once_a_large_slowdown_is_ruled_out(cli, clock, b
     clock[0]["seam"] = 1.09
     assert ("seam", "unclear") in verdicts(cli(GATE))
     cli(f"{GATE} --fail-on unclear", status=1)
+
+
+def test_more_memory_fails_in_every_output(cli, clock, baseline):
+    clock[2].update(seam=1.5, avg=0.5, regularized=1.09)
+    cases = [case for case in cli(GATE, status=1).json["cases"] if "verdict" in case]
+    assert {(c["pool"], c["verdict"], c["memory_verdict"], c["fails"]) for c in cases} == {
+        ("seam", "same", "larger", True),
+        ("avg", "same", "smaller", False),
+        ("regularized", "same", "same", False),
+    }
+    assert "Peak memory is larger in 4 cases." in Path("gate/ci/summary.md").read_text()
+    failures = ElementTree.parse("gate/ci/junit.xml").findall(".//failure")
+    assert [f.text.endswith("peak memory 1.00 to 1.50 MiB") for f in failures] == [True] * 4
+    cli(f"{GATE} --memory-threshold 60%")
 
 
 def test_a_plugin_is_not_judged_against_the_built_in_pool_of_its_name(cli, clock):
@@ -134,6 +152,8 @@ def test_a_bad_baseline_is_refused(cli, baseline, spoil, message):
         (f"{GATE} --pool strided", "no case is in common"),
         (f"{GATE} --pool max", "no case is in common"),
         (f"{GATE} --threshold 10", "with its unit"),
+        (f"{GATE} --memory-threshold 10", "--memory-threshold: '10'"),
+        (f"{PROFILE} --memory-threshold 5%", "does nothing without"),
         (f"{GATE} --fail-on same", "neither slower"),
         (f"{GATE} --against python", "Keep one"),
         (GATE.replace("--out gate", "--out old"), "would replace"),

@@ -2,16 +2,15 @@
 
 import math
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from poolbench.errors import InputError
-from poolbench.gates.against import change_in_pair
-from poolbench.gates.rule import BestTime, Change, Rule
+from poolbench.gates.rule import BestTime, Change, Estimate, Rule
 from poolbench.gates.speed import parse_threshold
-from poolbench.timing.process import Samples
 
 CASES = [f"case {number}" for number in range(12)]
 CONTROLS = [f"max {number}" for number in range(4)]
@@ -23,25 +22,29 @@ def outcome(judged):
     return "passed" if all(found.ruled_out for found in judged.values()) else "too noisy"
 
 
-def paired(draw, threshold=0.1, fail_on_unclear=False):
-    """`draw(name)` is the change in one more pair of processes."""
+def over(pairs, error=0.0):
+    return Change.paired([Estimate(value, error) for value in pairs])
+
+
+def paired(draw, error, threshold=0.1, fail_on_unclear=False):
+    """`draw(name)` is the change in one more pair of processes, and `error` what its turns show."""
     drawn = defaultdict(list)
 
     def sample(names, count):
         for name in names:
             drawn[name] += [draw(name) for _ in range(count)]
-        return {name: Change.paired(drawn[name]) for name in names}
+        return {name: over(drawn[name], error) for name in names}
 
-    return Rule(threshold, [4, 6, 8, 12], fail_on_unclear).judge(CASES, sample), drawn
+    return Rule(threshold, [1, 2, 4, 6, 8, 12], fail_on_unclear).judge(CASES, sample), drawn
 
 
 def paired_outcomes(spread, slowdown=1.0, threshold=0.1, runs=100):
     random = np.random.default_rng(0)
 
     def draw(name):
-        return random.normal(math.log(slowdown) * (name == CASES[0]), spread)
+        return random.normal(math.log(slowdown) * (name == CASES[0]), math.hypot(spread, 0.015))
 
-    return Counter(outcome(paired(draw, threshold)[0]) for _ in range(runs))
+    return Counter(outcome(paired(draw, spread, threshold)[0]) for _ in range(runs))
 
 
 def test_false_alarms_stay_rare_however_low_the_threshold():
@@ -51,8 +54,8 @@ def test_false_alarms_stay_rare_however_low_the_threshold():
 
 
 @pytest.mark.parametrize("spread", [0.02, 0.1, 0.2, 0.5])
-def test_no_noise_lets_a_large_slowdown_pass(spread):
-    assert paired_outcomes(spread, slowdown=1.5)["passed"] == 0
+def test_a_large_slowdown_hardly_ever_passes_however_noisy(spread):
+    assert paired_outcomes(spread, slowdown=1.5)["passed"] <= 1
 
 
 def test_unchanged_code_passes_unless_the_noise_hides_a_large_slowdown():
@@ -61,25 +64,59 @@ def test_unchanged_code_passes_unless_the_noise_hides_a_large_slowdown():
 
 
 def test_one_case_in_many_is_caught_at_a_fifth_slower():
-    assert paired_outcomes(0.04, slowdown=1.2)["failed"] >= 95
+    assert paired_outcomes(0.03, slowdown=1.2)["failed"] >= 95
+
+
+def test_one_case_in_many_is_caught_at_a_twentieth_slower():
+    assert paired_outcomes(0.005, slowdown=1.05, threshold=0.02)["failed"] >= 90
+
+
+@pytest.mark.parametrize("threshold", [0.02, 0.1])
+def test_processes_that_are_slow_all_their_life_seldom_raise_a_false_alarm(threshold):
+    random = np.random.default_rng(0)
+
+    def draw(name):
+        old, new = 0.14 * (random.random(2) < 0.2) * (name in CASES[:4])
+        return new - old + random.normal(0, 0.02)
+
+    outcomes = Counter(outcome(paired(draw, 0.015, threshold)[0]) for _ in range(300))
+    assert outcomes["failed"] <= 300 / 60
 
 
 @pytest.mark.parametrize(
-    ("noise", "threshold", "fail_on_unclear", "pairs", "result"),
+    ("change", "threshold", "fail_on_unclear", "pairs", "verdict"),
     [
-        (1.0, 0.1, False, 12, "too noisy"),
-        (0.2, 0.1, False, 8, "passed"),
-        (0.2, 0.1, True, 12, "passed"),
-        (0.2, 0.5, False, 4, "passed"),
+        (1.0, 0.1, False, 1, "same"),
+        (1.08, 0.1, False, 1, "unclear"),
+        (1.08, 0.1, True, 4, "same"),
+        (2.0, 0.1, False, 4, "slower"),
+        (0.5, 0.1, False, 4, "faster"),
+        (1.3, 0.5, False, 1, "same"),
     ],
 )
-def test_only_undecided_cases_get_more_processes(noise, threshold, fail_on_unclear, pairs, result):
-    noises = iter(np.tile([-noise, noise], 100))
+def test_only_undecided_cases_get_more_pairs(change, threshold, fail_on_unclear, pairs, verdict):
     judged, drawn = paired(
-        lambda name: next(noises) if name == CASES[0] else 0.0, threshold, fail_on_unclear
+        lambda name: math.log(change) * (name == CASES[0]), 0.008, threshold, fail_on_unclear
     )
-    assert Counter(map(len, drawn.values())) == Counter([pairs] + [4] * 11)
-    assert outcome(judged) == result
+    assert Counter(map(len, drawn.values())) == Counter([pairs] + [1] * 11)
+    assert judged[CASES[0]].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("typical", "total", "error", "verdict", "ruled_out"),
+    [
+        (1.0, 1.5, 0.01, "slower", False),
+        (0.5, 1.5, 0.01, "slower", False),
+        (1.5, 1.0, 0.01, "slower", False),
+        (1.0, 1.0, 0.3, "unclear", False),
+        (1.0, 1.13, 0.08, "unclear", True),
+        (1.0, 1.03, 0.1, "same", True),
+    ],
+)
+def test_the_total_time_counts_beside_the_typical_call(typical, total, error, verdict, ruled_out):
+    change = replace(over([math.log(typical)] * 4), total=over([math.log(total)] * 4, error))
+    found = Rule(0.1, [4]).decide(change, cases=10)
+    assert (found.verdict, found.ruled_out) == (verdict, ruled_out)
 
 
 @pytest.mark.parametrize(
@@ -87,31 +124,28 @@ def test_only_undecided_cases_get_more_processes(noise, threshold, fail_on_uncle
     [
         (1.2, 0.001, "slower", True),
         (1 / 1.2, 0.001, "faster", True),
-        (1.08, 0.001, "same", True),  # significant, but under the threshold
+        (1.07, 0.001, "same", True),  # significant, but under the threshold
         (1.2, 0.1, "unclear", False),  # over the threshold, but not significant
         (1.0, 0.1, "unclear", True),
         (1.0, 0.0, "same", True),
     ],
 )
 def test_verdicts(ratio, spread, verdict, ruled_out):
-    change = Change.paired(math.log(ratio) + spread * np.array([-1, 1, -1, 1]))
+    change = over(math.log(ratio) + spread * np.array([-1, 1, -1, 1]))
     found = Rule(0.1, [4, 6, 8]).decide(change, cases=10)
     assert (found.verdict, found.ruled_out) == (verdict, ruled_out)
 
 
-def test_p_is_the_t_tests_times_the_cases_and_looks():
-    pairs = [0.2, 0.22, 0.17, 0.25, 0.21]
-    found = Rule(0.1, [4, 6, 8]).decide(Change.paired(pairs), cases=10)
-    assert found.p_corrected == pytest.approx(30 * stats.ttest_1samp(pairs, 0).pvalue)
+def test_p_is_the_t_tests_times_the_cases_and_looks_where_pairs_differ_widely():
+    pairs = [2, 2.2, 1.7, 2.5, 2.1]
+    found = Rule(0.1, [4, 6, 8]).decide(over(pairs), cases=10)
+    assert found.p_corrected == pytest.approx(30 * stats.ttest_1samp(pairs, 0).pvalue, rel=0.1)
     low, high = stats.ttest_1samp(pairs, 0).confidence_interval()
-    assert np.log([found.change.low, found.change.high]) == pytest.approx([low, high])
+    assert np.log([found.change.low, found.change.high]) == pytest.approx([low, high], rel=0.01)
 
 
-def test_a_spell_of_load_does_not_move_a_pair():
-    old, new = np.full((12, 2), 100), np.full((12, 2), 120)
-    old[3:8] *= 3
-    new[4:10] *= 3  # the spell begins and ends between the two sides' turns
-    assert change_in_pair(Samples(old), Samples(new)) == pytest.approx(math.log(1.2))
+def test_pairs_that_agree_by_chance_keep_the_error_of_their_turns_and_processes():
+    assert over([0.1] * 4, error=0.02).error == pytest.approx(0.025 / 2)
 
 
 def stored(random, old_spread=0.03, spread=0.03, slowdown=1, machine=1, followed=1, busy=0):

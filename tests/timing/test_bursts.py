@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from poolbench.timing import bursts
+from poolbench.timing import bursts, clocks
 
 
 @pytest.mark.parametrize(("mebibytes", "evicted"), [(1, False), (24, True), (88, False)])
@@ -10,6 +10,8 @@ def test_an_input_that_only_a_shared_cache_holds_is_evicted_before_each_timed_ca
 ):
     events = []
     monkeypatch.setattr(bursts, "LONG_CALL_SECONDS", 1000)
-    monkeypatch.setattr(bursts, "_larger_than_l3", lambda: events.append("evict") or torch.ones(1))
-    times = bursts.time_burst(lambda: events.append("call"), torch.device("cpu"), mebibytes * 2**20)
+    monkeypatch.setattr(clocks, "_larger_than_l3", lambda: events.append("evict") or torch.ones(1))
+    times = bursts.time_burst(
+        lambda: events.append("call"), torch.device("cpu"), None, mebibytes * 2**20
+    )
     assert events == ["call", *(["evict"] * evicted + ["call"]) * len(times)]

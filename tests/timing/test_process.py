@@ -1,5 +1,6 @@
 """Real timing processes."""
 
+import json
 import os
 import subprocess
 import sys
@@ -9,7 +10,10 @@ import psutil
 import pytest
 
 from poolbench.errors import RunError
+from poolbench.machine import usable_cores
+from poolbench.results.spec import Pool
 from poolbench.timing import profile
+from poolbench.timing.cases import Case
 from poolbench.timing.memory import explaining_memory_errors
 from poolbench.timing.process import TimingProcess
 
@@ -73,3 +77,23 @@ def test_the_child_has_the_callers_path_and_needs_little_of_either_poolbench(mon
     monkeypatch.syspath_prepend("library")
     with TimingProcess() as process:
         assert process.start("cpu", [str(Path("probe.py").resolve())])["max"] is False
+
+
+@pytest.mark.skipif(sys.platform != "linux" or usable_cores() < 2, reason="needs two Linux cores")
+def test_pinned_threads_are_apart_while_they_time_and_a_layers_own_are_free(monkeypatch):
+    monkeypatch.setattr("torch.get_num_threads", lambda: 2)
+    note = (
+        "torch.ones(10**6).sum(); threads = map(int, os.listdir('/proc/self/task')); "
+        "print([sorted(os.sched_getaffinity(t)) for t in threads], file=open('cores', 'a'))"
+    )
+    Path("mine.py").write_text(PLUGIN.format(note))
+    pool = Pool(label="mine", name="mine", kernel=2, stride=2)
+    how = {"shape": (1, 2, 8, 8), "layout": "nchw", "dtype": "float32", "passes": "forward"}
+    with TimingProcess(pinned=True) as process:
+        process.start("cpu", [str(Path("mine.py").resolve())])
+        process.add_registered(case := Case(kind="layer", pool=pool, **how))
+        process.time(case, count=1)
+    warm_up, timed = map(json.loads, Path("cores").read_text().splitlines())
+    every_core = sorted(os.sched_getaffinity(0))
+    assert warm_up[0] == every_core
+    assert timed[0] == every_core[::2] and every_core[1::2] in timed

@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,13 +11,14 @@ from poolbench.report.timing import headline, main_table
 from poolbench.results.profile import Profile
 from poolbench.timing.bursts import make_input
 from poolbench.timing.cases import list_cases
-from poolbench.timing.process import Samples, take_turns
+from poolbench.timing.process import Samples
 from poolbench.timing.profile import assemble, in_faster_layouts, measure, summarise_case
+from poolbench.timing.turns import TURNS, alternate, take_rounds
 
 
 def cases(*labels, shape=(20, 4, 12, 12), layouts=("nchw",), **settings):
     inputs = [(pool, shape) for pool in resolve_pools(list(labels), 3, None)]
-    return list_cases(ProfileConfig(layouts=list(layouts), **settings), inputs, [])
+    return list_cases(ProfileConfig(layouts=list(layouts), **settings), inputs, [], "cpu")
 
 
 def test_ids_name_the_work_and_max_pooling_is_always_there():
@@ -39,7 +41,7 @@ def test_the_process_is_the_unit_and_ratios_are_paired_within_it():
         }
         for load in (1, 2, 4)
     ]
-    found = summarise_case(case, processes)
+    found = summarise_case(case, processes, "cpu")
     assert found.median == pytest.approx(4e-6) and found.low < 2e-6 and found.high > 8e-6
     assert dict(found.ratio_to_max) == pytest.approx({"mean": 2, "low": 2, "high": 2})
     assert found.images_per_second == pytest.approx(5e6)
@@ -53,7 +55,9 @@ def test_each_pool_is_headlined_in_its_faster_layout_against_max_poolings():
         {case.id: Samples([[1000 * load * cost[case.pool.name][case.layout]]]) for case in listed}
         for load in (1, 2)
     ]
-    profile = assemble([summarise_case(case, processes) for case in listed], 1, "cpu", Plugins())
+    profile = assemble(
+        [summarise_case(case, processes, "cpu") for case in listed], 1, "cpu", Plugins()
+    )
     for case in (case for case in listed if case.pool.name == "seam"):
         found = in_faster_layouts(profile, case)
         assert (found.case.layout, found.max_case.layout) == ("nchw", "channels_last")
@@ -70,21 +74,47 @@ def test_fresh_processes_give_grouped_samples():
     profile = measure(listed, config, "cpu", Plugins(), lambda *told: progress.append(told))
     assert [case.id for case in profile.cases] == [case.id for case in listed]
     assert all(len(c.samples) == 2 and min(map(len, c.samples)) >= 2 for c in profile.cases)
+    peaks = {c.id.split("/")[1]: c.peak_cpu_bytes for c in profile.cases if c.passes == "forward"}
+    assert peaks["avg"] == 20 * 4 * 4 * 4 * 4  # its output
     assert progress == [(done, 4) for done in range(5)]
 
 
-def test_every_round_visits_every_case_and_the_sides_alternate():
+class Side:
+    def __init__(self, listed, turns):
+        self.samples, self.turns = {case.id: Samples() for case in listed}, turns
+
+    def try_out(self, case):
+        return [500_000]
+
+    def time(self, case, count=None):
+        self.turns.append((self, case.id, count))
+
+
+def test_every_round_visits_every_case_in_another_order():
     turns, listed = [], cases("avg", batch_sizes=[1])
+    take_rounds(Side(listed, turns), listed, 2, lambda: None)
+    first, second = turns[: len(listed)], turns[len(listed) :]
+    assert {*first} == {*second} and len({*first}) == len(listed) and first != second
 
-    class Side:
-        def time(self, case):
-            turns.append((self, case.id))
 
-    old, new = Side(), Side()
-    take_turns([old, new], listed, 2, lambda: None)
-    first, second = turns[: 2 * len(listed)], turns[2 * len(listed) :]
-    assert {*first} == {*second} == {(side, case.id) for side in (old, new) for case in listed}
-    assert (first[0][0], second[0][0]) == (old, new) and first[0][1] != second[0][1]
+def test_the_sides_alternate_with_equal_calls_and_only_noisy_cases_get_more(monkeypatch):
+    monkeypatch.setattr("poolbench.timing.turns.PAIR_SECONDS", 0)
+    turns, listed = [], cases("avg", batch_sizes=[])[:2]
+    old, new = Side(listed, turns), Side(listed, turns)
+    alternate([old, new], listed, 2, lambda case: case is listed[0], lambda: None)
+    quiet = [(side, count) for side, name, count in turns if name == listed[1].id]
+    assert quiet == [(old, 3), (new, 3)] * TURNS + [(new, 3), (old, 3)] * TURNS
+    assert len(turns) > 2 * len(quiet)
+
+
+def test_one_case_of_a_slow_pool_keeps_all_its_rounds(monkeypatch):
+    for name in ("CASE_SECONDS", "PAIR_SECONDS"):
+        monkeypatch.setattr(f"poolbench.timing.turns.{name}", 0)
+    listed = cases("avg", batch_sizes=[], layouts=("nchw", "channels_last"))
+    turns, listed = [], [case for case in listed if case.pool.name == "avg"]
+    alternate([Side(listed, turns)], listed, 6, lambda case: False, lambda: None)
+    (name, most), *others = Counter(name for _, name, _ in turns).most_common()
+    assert name.endswith("+backward") and most >= 40 and {n for _, n in others} == {TURNS}
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 9, 9), (3, 8, 150, 150)])

@@ -1,5 +1,6 @@
 """Images a second against the batch size."""
 
+import textwrap
 from pathlib import Path
 
 from ...results.profile import TimedCase
@@ -20,7 +21,7 @@ def draw(path: Path, sweeps: dict[str, Sweep], looks: dict[str, Look]) -> None:
                     batches = [case.shape[0] for case in cases]
                     rates, look = [case.images_per_second for case in cases], looks[name]
                     axes.loglog(batches, rates, color=look.colour, marker=look.marker, ms=4)
-                axes.set_title(f"{title}\n{formats.LAYOUTS[layout]}")
+                axes.set_title(f"{textwrap.fill(title, 40)}\n{formats.LAYOUTS[layout]}")
                 axes.set(xlabel="batch size", ylabel="images/s")
                 axes.set_xticks(batches, map(str, batches))
                 axes.set_xticks([], minor=True)

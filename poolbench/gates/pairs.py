@@ -1,0 +1,47 @@
+"""From the turns of a pair of processes to its two changes: in the typical call, and in total."""
+
+import math
+
+import numpy as np
+
+from ..timing.process import Samples
+from ..timing.turns import TURNS
+from .rule import Estimate
+
+ERROR_OF_MEDIAN = 1.858  # of one value, in median absolute deviations, for normal noise
+QUIET_SPREAD = 0.15  # of a turn's time. A quieter turn counts no more, so that no few decide.
+# More turns are worth their time above these standard errors.
+NOISY_TYPICAL, NOISY_TOTAL = 0.01, 0.06
+SMALL_CHANGE = 0.08  # but not if the typical change is surely below this
+
+
+def is_noisy(old: Samples, new: Samples) -> bool:
+    change, error = typical_change(old, new)
+    if error > NOISY_TYPICAL and abs(change) + 3 * error > SMALL_CHANGE:
+        return True
+    return max(total_change(old, new).error, total_change(new, old).error) > NOISY_TOTAL
+
+
+def typical_change(old: Samples, new: Samples) -> Estimate:
+    """The median over the turns, so that a spell of load falls on both sides or is ignored."""
+    before, after = (np.log([np.median(turn) for turn in side.bursts]) for side in (old, new))
+    change = float(np.median(after - before))
+    deviation = float(np.median(np.abs(after - before - change)))
+    return Estimate(change, ERROR_OF_MEDIAN * deviation / math.sqrt(len(before)))
+
+
+def total_change(old: Samples, new: Samples) -> Estimate:
+    """Of the time of all calls, stalls included. A turn counts less on a busy machine.
+
+    How busy it was shows in the old side's other turns of that round. So no turn's own time sets
+    its weight, and a stall of the new side is never taken for load.
+    """
+    before, after = (
+        np.reshape([np.mean(turn) for turn in side.bursts], (-1, TURNS)) for side in (old, new)
+    )
+    others = np.stack([np.roll(before, shift, axis=1) for shift in range(1, TURNS)])
+    weights = 1 / (others.var(axis=0, ddof=1) + (QUIET_SPREAD * np.median(before)) ** 2)
+    total = float(np.sum(weights * before))
+    # Unchanged code would give the new side as much noise as the old.
+    variance = 2 * float(np.sum((weights * (before - others.mean(axis=0))) ** 2))
+    return Estimate(math.log(np.sum(weights * after) / total), math.sqrt(variance) / total)

@@ -1,0 +1,96 @@
+"""The order in which cases, and the two sides of `--against`, take turns."""
+
+import math
+import time
+from collections.abc import Callable
+from itertools import groupby
+
+from .cases import Case
+from .process import TimingProcess
+
+NETWORK_NANOSECONDS = 50_000_000  # a network that has been timed for this long gets no more rounds
+
+TURNS = 7  # of each side in a round, so that the default six rounds have over 40 calls
+TURN_NANOSECONDS, MOST_CALLS = 1_500_000, 25  # a turn at a short call repeats it
+MOST_GPU_CALLS = 3  # each of which waits for the GPU to clear its cache
+CASE_SECONDS = 0.6  # a case that a pair has timed for so long gets no more rounds, unless noisy
+STALL_SECONDS = 10  # the same for one case of each pool, so that a slow layer's stalls are met too
+PAIR_SECONDS = 1  # with less to time, a pair has more rounds, to meet rarer stalls
+EXTRA_SECONDS = 2.5  # for more rounds of noisy cases; a new pair takes longer to start
+MOST_REPEATS = 20  # of the rounds asked for
+
+
+def take_rounds(
+    process: TimingProcess, cases: list[Case], rounds: int, on_round: Callable[[], None]
+) -> None:
+    """Time a burst of every case in each round, so that a spell of load spoils few of its bursts.
+
+    The cases of a group change their order from round to round.
+    """
+    groups = [list(group) for _, group in groupby(by_input(cases), lambda case: case.group)]
+    for number in range(rounds):
+        step = -1 if number % 2 else 1
+        for group in groups:
+            shift = number // 2 % len(group)
+            for case in (group[shift:] + group[:shift])[::step]:
+                if number == 0 or _needs_more(case, process):
+                    process.time(case)
+        on_round()
+
+
+def _needs_more(case: Case, process: TimingProcess) -> bool:
+    if case.kind == "network":
+        return sum(process.samples[case.id].nanoseconds) < NETWORK_NANOSECONDS
+    return case.kind != "reference"  # which is slower by far more than any noise
+
+
+def alternate(
+    sides: list[TimingProcess],
+    cases: list[Case],
+    rounds: int,
+    is_noisy: Callable[[Case], bool],
+    on_round: Callable[[], None],
+) -> None:
+    """Time two processes in turns of a call or a few, so that the same load falls on both.
+
+    From the first turn on every call is timed, or a stall could fall between the timed ones.
+    """
+    spent = dict.fromkeys((case.id for case in cases), 0.0)
+
+    def time_round(number: int, cases: list[Case]) -> None:
+        for case in by_input(cases):
+            start, count = time.monotonic(), _calls_in_a_turn(sides, case)
+            for side in sides[:: -1 if number % 2 else 1] * TURNS:
+                side.time(case, count)
+            spent[case.id] += time.monotonic() - start
+
+    limits: dict[str, float] = dict.fromkeys(spent, CASE_SECONDS)
+    for number in range(rounds):
+        time_round(number, [case for case in cases if spent[case.id] <= limits[case.id]])
+        if number == 0:
+            limits |= dict.fromkeys(_quickest_with_backward(cases, spent), STALL_SECONDS)
+        on_round()
+    end = time.monotonic() + EXTRA_SECONDS
+    for number in range(rounds, MOST_REPEATS * rounds):
+        if sum(spent.values()) >= PAIR_SECONDS:
+            cases = [case for case in cases if is_noisy(case)]
+        for case in by_input(cases):
+            if time.monotonic() < end:
+                time_round(number, [case])
+
+
+def _quickest_with_backward(cases: list[Case], spent: dict[str, float]) -> list[str]:
+    """The id of one case for each pool, which runs the most of its code in the least time."""
+    ranked = sorted(cases, key=lambda case: (case.passes != "forward", -spent[case.id]))
+    return list({case.pool.label: case.id for case in ranked if case.clock != "device"}.values())
+
+
+def _calls_in_a_turn(sides: list[TimingProcess], case: Case) -> int:
+    taken = [side.samples[case.id].nanoseconds or side.try_out(case) for side in sides]
+    most = MOST_GPU_CALLS if case.clock else MOST_CALLS
+    return min(math.ceil(TURN_NANOSECONDS / max(map(min, taken))), most)
+
+
+def by_input(cases: list[Case]) -> list[Case]:
+    """In an order that makes each input only once."""
+    return sorted(cases, key=lambda case: (case.input, case.group))
