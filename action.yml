@@ -35,7 +35,8 @@ runs:
       with:
         persist-credentials: false
     # The whole base, so that the old plugin imports the old modules beside it.
-    - uses: actions/checkout@v7
+    - if: inputs.base != '' && !startsWith(inputs.base, '0000000000') # as for a new branch
+      uses: actions/checkout@v7
       with:
         ref: ${{ inputs.base }}
         path: .poolbench-base
@@ -50,8 +51,10 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
         REQUIREMENTS: ${{ inputs.requirements }}
+        UV_SYSTEM_PYTHON: 0 # whatever the workflow sets
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/poolbench"
+        # shellcheck source=/dev/null
         source "$RUNNER_TEMP"/poolbench/*/activate
         python -m pip install uv
         uv pip install --compile-bytecode --torch-backend cpu "$GITHUB_ACTION_PATH" ${REQUIREMENTS:+-r "$REQUIREMENTS"}
@@ -63,8 +66,9 @@ runs:
         BASE: ${{ inputs.base }}
         OUT: ${{ runner.temp }}/${{ inputs.artifact }}
       run: |
+        # shellcheck source=/dev/null
         source "$RUNNER_TEMP"/poolbench/*/activate
-        if [ -z "$BASE" ]; then
+        if [ -z "${BASE//0/}" ]; then
           echo "::error::This event has no base commit. Name one with the input base."
           exit 2
         elif [ -e "$PLUGIN" ] && [ ! -e ".poolbench-base/$PLUGIN" ]; then

@@ -82,7 +82,7 @@ def cli(tiny):
     """Runs a command line in this process, and checks its exit status."""
 
     def run(line, status=0):
-        words = shlex.split(line)
+        words = shlex.split(line.replace(os.sep, "/"))  # Windows takes both
         result = CliRunner().invoke(app, words + ["--device", "cpu"] * ("--device" not in words))
         assert result.exit_code == status, result.output
         assert "Traceback" not in result.stderr

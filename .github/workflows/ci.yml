@@ -14,7 +14,6 @@ concurrency:
 
 env:
   UV_TORCH_BACKEND: cpu # torch's CPU wheel, which is gigabytes smaller
-  UV_SYSTEM_PYTHON: 1
   UV_COMPILE_BYTECODE: 1
 
 jobs:
@@ -55,7 +54,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: pip install uv
-      - run: uv pip install -e ".[dev]" "${{ matrix.torch }}"
+      - run: uv pip install --system -e ".[dev]" "${{ matrix.torch }}"
       - run: pytest -n auto tests/pooling tests/models tests/config tests/timing tests/gates tests/cli/test_commands.py
 
   speed:
@@ -72,7 +71,7 @@ jobs:
         with:
           python-version: "3.11"
       - name: Install the pull request
-        run: pip install uv && uv pip install .
+        run: pip install uv && uv pip install --system .
       - name: Install its base, over the same torch
         run: |
           git worktree add "$RUNNER_TEMP/base" HEAD^1

@@ -42,6 +42,8 @@ def total_change(old: Samples, new: Samples) -> Estimate:
     others = np.stack([np.roll(before, shift, axis=1) for shift in range(1, TURNS)])
     weights = 1 / (others.var(axis=0, ddof=1) + (QUIET_SPREAD * np.median(before)) ** 2)
     total = float(np.sum(weights * before))
-    # Unchanged code would give the new side as much noise as the old.
-    variance = 2 * float(np.sum((weights * (before - others.mean(axis=0))) ** 2))
-    return Estimate(math.log(np.sum(weights * after) / total), math.sqrt(variance) / total)
+    ratio = float(np.sum(weights * after)) / total
+    # Unchanged code would give the new side as much noise as the old, less what both sides share.
+    noise = math.sqrt(2) * np.linalg.norm(weights * (before - others.mean(axis=0)))
+    unshared = np.linalg.norm(weights * (after / ratio - before))
+    return Estimate(math.log(ratio), float(min(noise, unshared)) / total)

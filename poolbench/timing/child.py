@@ -28,6 +28,7 @@ import poolbench
 from poolbench.pooling.registry import POOLS
 
 from ..devices import prepare
+from ..errors import RunError
 from .bursts import Workload, layer_workload, make_input, network_workload, time_burst
 from .clocks import Call, time_calls
 from .peak_memory import peak_bytes
@@ -96,7 +97,7 @@ class Timer:
     ) -> None:
         """As `add`, for a network that this interpreter's poolbench builds."""
         if poolbench.__version__.startswith(("0.1.", "0.2.")):
-            raise NotImplementedError("a network needs poolbench 0.3.0 or later on both sides")
+            raise RunError("a network needs poolbench 0.3.0 or later on both sides")
         from poolbench.timing.workloads import registered_network
 
         network, how = registered_network(settings), (passes, spec[2], precision, classes)

@@ -11,9 +11,10 @@ def peak_bytes(call: Call, device: torch.device) -> int | None:
     """Only what goes through PyTorch's allocator counts, since that is the same in every run."""
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
-        before = torch.cuda.memory_allocated(device)
+        # The bytes allocated would depend on which cached blocks earlier calls have left.
+        before = torch.cuda.memory_stats(device)["requested_bytes.all.current"]
         call()
-        return torch.cuda.max_memory_allocated(device) - before
+        return int(torch.cuda.memory_stats(device)["requested_bytes.all.peak"] - before)
     if device.type != "cpu":
         return None
     with torch.autograd.profiler.profile(profile_memory=True) as profiler:

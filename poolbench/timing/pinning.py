@@ -6,6 +6,7 @@ other, and a small layer takes up to ten times as long.
 
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -50,6 +51,12 @@ def main_thread_pinned() -> Iterator[None]:
         yield
         return
     every_core = os.sched_getaffinity(0)
+
+    def free_new_thread(*_: object) -> None:
+        sys.setprofile(None)
+        os.sched_setaffinity(0, every_core)
+
+    threading.setprofile(free_new_thread)  # which a thread that a call starts runs first
     os.sched_setaffinity(0, _main_thread_cores)
     try:
         yield

@@ -13,10 +13,11 @@ NETWORK_NANOSECONDS = 50_000_000  # a network that has been timed for this long 
 TURNS = 7  # of each side in a round, so that the default six rounds have over 40 calls
 TURN_NANOSECONDS, MOST_CALLS = 1_500_000, 25  # a turn at a short call repeats it
 MOST_GPU_CALLS = 3  # each of which waits for the GPU to clear its cache
-CASE_SECONDS = 0.6  # a case that a pair has timed for so long gets no more rounds, unless noisy
-STALL_SECONDS = 10  # the same for one case of each pool, so that a slow layer's stalls are met too
 PAIR_SECONDS = 1  # with less to time, a pair has more rounds, to meet rarer stalls
-EXTRA_SECONDS = 2.5  # for more rounds of noisy cases; a new pair takes longer to start
+# These are for each round that is asked for.
+CASE_SECONDS = 0.1  # after which a case gets no more rounds, unless it is noisy
+STALL_SECONDS = 1.7  # the same for one case of each pool, so that a slow layer's stalls are met too
+EXTRA_SECONDS = 0.4  # for further rounds of the noisy cases; a new pair takes longer to start
 MOST_REPEATS = 20  # of the rounds asked for
 
 
@@ -53,7 +54,8 @@ def alternate(
 ) -> None:
     """Time two processes in turns of a call or a few, so that the same load falls on both.
 
-    From the first turn on every call is timed, or a stall could fall between the timed ones.
+    From the first turn on every call is timed, or a stall could fall between the timed ones. On a
+    GPU that holds for wall latency, which has the stalls of both the host and the device.
     """
     spent = dict.fromkeys((case.id for case in cases), 0.0)
 
@@ -66,17 +68,18 @@ def alternate(
 
     limits: dict[str, float] = dict.fromkeys(spent, CASE_SECONDS)
     for number in range(rounds):
-        time_round(number, [case for case in cases if spent[case.id] <= limits[case.id]])
+        time_round(number, [case for case in cases if spent[case.id] <= rounds * limits[case.id]])
         if number == 0:
             limits |= dict.fromkeys(_quickest_with_backward(cases, spent), STALL_SECONDS)
         on_round()
-    end = time.monotonic() + EXTRA_SECONDS
+    end = time.monotonic() + rounds * EXTRA_SECONDS
     for number in range(rounds, MOST_REPEATS * rounds):
         if sum(spent.values()) >= PAIR_SECONDS:
             cases = [case for case in cases if is_noisy(case)]
         for case in by_input(cases):
-            if time.monotonic() < end:
-                time_round(number, [case])
+            if time.monotonic() > end:
+                return
+            time_round(number, [case])
 
 
 def _quickest_with_backward(cases: list[Case], spent: dict[str, float]) -> list[str]:

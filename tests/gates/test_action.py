@@ -38,6 +38,7 @@ def test_a_plugin_that_the_base_lacks_gives_a_warning():
     assert done.returncode == 0 and done.stdout.startswith("::warning::")
 
 
-def test_an_event_without_a_base_is_an_error():
-    done = run_gate(base="")
+@pytest.mark.parametrize("base", ["", "0" * 40])
+def test_an_event_without_a_base_is_an_error(base):
+    done = run_gate(base)
     assert done.returncode == 2 and done.stdout.startswith("::error::")

@@ -31,6 +31,12 @@ def test_a_stall_counts_in_full_wherever_it_falls(place):
     assert total_change(old, new).value == pytest.approx(math.log(61 / 42))
 
 
+def test_a_stall_that_both_sides_have_is_no_noise():
+    turns = steady()
+    turns[39] *= 20
+    assert total_change(Samples(turns), Samples(turns)) == (0, 0)
+
+
 def test_interruptions_of_both_sides_cancel_in_the_total_and_its_error_allows_for_them():
     random, found, plain = np.random.default_rng(0), [], []
     for _ in range(300):

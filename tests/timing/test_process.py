@@ -83,8 +83,12 @@ def test_the_child_has_the_callers_path_and_needs_little_of_either_poolbench(mon
 def test_pinned_threads_are_apart_while_they_time_and_a_layers_own_are_free(monkeypatch):
     monkeypatch.setattr("torch.get_num_threads", lambda: 2)
     note = (
-        "torch.ones(10**6).sum(); threads = map(int, os.listdir('/proc/self/task')); "
-        "print([sorted(os.sched_getaffinity(t)) for t in threads], file=open('cores', 'a'))"
+        "torch.ones(10**6).sum(); tasks = os.listdir('/proc/self/task'); "
+        "threads = [sorted(os.sched_getaffinity(int(task))) for task in tasks]; "
+        "from concurrent.futures import ThreadPoolExecutor; self.own = ThreadPoolExecutor(); "
+        "own = self.own.submit(os.sched_getaffinity, 0).result(); self.own.shutdown(); "
+        "cores = [sorted(own), *threads]; "
+        "print(cores, file=open('cores', 'a'))"
     )
     Path("mine.py").write_text(PLUGIN.format(note))
     pool = Pool(label="mine", name="mine", kernel=2, stride=2)
@@ -95,5 +99,5 @@ def test_pinned_threads_are_apart_while_they_time_and_a_layers_own_are_free(monk
         process.time(case, count=1)
     warm_up, timed = map(json.loads, Path("cores").read_text().splitlines())
     every_core = sorted(os.sched_getaffinity(0))
-    assert warm_up[0] == every_core
-    assert timed[0] == every_core[::2] and every_core[1::2] in timed
+    assert warm_up[0] == warm_up[1] == timed[0] == every_core
+    assert timed[1] == every_core[::2] and every_core[1::2] in timed
