@@ -41,9 +41,16 @@ def total_change(old: Samples, new: Samples) -> Estimate:
     )
     others = np.stack([np.roll(before, shift, axis=1) for shift in range(1, TURNS)])
     weights = 1 / (others.var(axis=0, ddof=1) + (QUIET_SPREAD * np.median(before)) ** 2)
-    total = float(np.sum(weights * before))
-    ratio = float(np.sum(weights * after)) / total
+    weights /= weights.sum()
+    total = _mean_turn(before, after, weights)
+    ratio = _mean_turn(after, before, weights) / total
     # Unchanged code would give the new side as much noise as the old, less what both sides share.
     noise = math.sqrt(2) * np.linalg.norm(weights * (before - others.mean(axis=0)))
     unshared = np.linalg.norm(weights * (after / ratio - before))
     return Estimate(math.log(ratio), float(min(noise, unshared)) / total)
+
+
+def _mean_turn(own: np.ndarray, other: np.ndarray, weights: np.ndarray) -> float:
+    """Time far beyond the other side's longest turn is no load, so it counts in full."""
+    usual = np.minimum(own, 2 * other.max())
+    return float(np.sum(weights * usual) + np.mean(own - usual))

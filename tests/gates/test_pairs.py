@@ -31,10 +31,17 @@ def test_a_stall_counts_in_full_wherever_it_falls(place):
     assert total_change(old, new).value == pytest.approx(math.log(61 / 42))
 
 
+def test_a_stall_counts_though_it_falls_in_the_only_busy_round():
+    old, new = steady(), steady()
+    old[35::2], new[36::2] = 300, 300
+    new[39] = 2000
+    assert total_change(Samples(old), Samples(new)).value > math.log(1.3)
+
+
 def test_a_stall_that_both_sides_have_is_no_noise():
     turns = steady()
     turns[39] *= 20
-    assert total_change(Samples(turns), Samples(turns)) == (0, 0)
+    assert total_change(Samples(turns), Samples(turns)) == pytest.approx((0, 0))
 
 
 def test_interruptions_of_both_sides_cancel_in_the_total_and_its_error_allows_for_them():
