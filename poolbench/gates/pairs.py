@@ -44,9 +44,10 @@ def total_change(old: Samples, new: Samples) -> Estimate:
     weights /= weights.sum()
     total = _mean_turn(before, after, weights)
     ratio = _mean_turn(after, before, weights) / total
-    # Unchanged code would give the new side as much noise as the old, less what both sides share.
+    # Unchanged code would give the new side as much noise as the old.
     noise = math.sqrt(2) * np.linalg.norm(weights * (before - others.mean(axis=0)))
-    unshared = np.linalg.norm(weights * (after / ratio - before))
+    # Stalls that both sides have are no noise. The factor keeps chance from passing for that.
+    unshared = 2 * np.linalg.norm(weights * (after / ratio - before))
     return Estimate(math.log(ratio), float(min(noise, unshared)) / total)
 
 

@@ -120,9 +120,7 @@ def test_compiles_whole_and_not_again_for_each_batch(layer, layout):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.skipif(
-    not shutil.which("cl" if os.name == "nt" else "c++"), reason="needs a compiler"
-)
+@pytest.mark.skipif(not shutil.which("cl" if os.name == "nt" else "c++"), reason="needs a compiler")
 def test_compiles_with_inductor():
     torch.compiler.reset()
     layers = nn.Sequential(RegularizedPool2d(3, 2), SeamPool2d(2))
