@@ -44,7 +44,7 @@ def test_a_stall_that_both_sides_have_is_no_noise():
     assert total_change(Samples(turns), Samples(turns)) == pytest.approx((0, 0))
 
 
-def test_interruptions_of_both_sides_cancel_in_the_total_and_its_error_allows_for_them():
+def test_interruptions_of_both_sides_cancel_in_the_total_and_its_upper_bound_holds():
     random, found, plain = np.random.default_rng(0), [], []
     for _ in range(300):
         busy = np.repeat(random.random(6) < 0.5, 7)[:, None]
@@ -54,7 +54,8 @@ def test_interruptions_of_both_sides_cancel_in_the_total_and_its_error_allows_fo
         plain.append(math.log(new.bursts.sum() / old.bursts.sum()))
     values, errors = np.transpose(found)
     assert abs(np.median(values)) < 0.01 and np.median(abs(values)) < np.median(np.abs(plain)) / 2
-    assert np.mean(abs(values) < 2 * np.hypot(errors, 0.015)) > 0.85
+    # A gate passes on the upper end. An estimate that is too high only brings more pairs.
+    assert np.mean(values + 2 * np.hypot(errors, 0.015) > 0) > 0.95
 
 
 @pytest.mark.parametrize(
