@@ -20,7 +20,7 @@ from .comparison import Compared, Comparison, with_baseline
 from .pairs import is_noisy, total_change, typical_change
 from .rule import Change
 
-MORE_PAIRS = (1, 3, 5, 7, 11)  # than at the first look, at each later one
+MORE_PAIRS = (1, 3, 5, 7, 11)  # each later look has this many more pairs than the first
 
 
 class AgainstOldCode(Comparison):

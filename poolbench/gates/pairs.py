@@ -9,7 +9,7 @@ from ..timing.turns import TURNS
 from .rule import Estimate
 
 ERROR_OF_MEDIAN = 1.858  # of one value, in median absolute deviations, for normal noise
-QUIET_SPREAD = 0.15  # of a turn's time. A quieter turn counts no more, so that no few decide.
+QUIET_SPREAD = 0.15  # of a turn's time. It caps the weights, so that a few turns cannot dominate.
 # More turns are worth their time above these standard errors.
 NOISY_TYPICAL, NOISY_TOTAL = 0.01, 0.06
 SMALL_CHANGE = 0.08  # but not if the typical change is surely below this
@@ -34,7 +34,7 @@ def total_change(old: Samples, new: Samples) -> Estimate:
     """Of the time of all calls, stalls included. A turn counts less on a busy machine.
 
     How busy it was shows in the old side's other turns of that round. So no turn's own time sets
-    its weight, and a stall of the new side is never taken for load.
+    its weight, and a stall of the new side does not lower the weight of its turn.
     """
     before, after = (
         np.reshape([np.mean(turn) for turn in side.bursts], (-1, TURNS)) for side in (old, new)
@@ -46,12 +46,12 @@ def total_change(old: Samples, new: Samples) -> Estimate:
     ratio = _mean_turn(after, before, weights) / total
     # Unchanged code would give the new side as much noise as the old.
     noise = math.sqrt(2) * np.linalg.norm(weights * (before - others.mean(axis=0)))
-    # Stalls that both sides have are no noise. The factor keeps chance from passing for that.
+    # Stalls that both sides have are not noise. It is doubled, as sides can agree by chance.
     unshared = 2 * np.linalg.norm(weights * (after / ratio - before))
     return Estimate(math.log(ratio), float(min(noise, unshared)) / total)
 
 
 def _mean_turn(own: np.ndarray, other: np.ndarray, weights: np.ndarray) -> float:
-    """Time far beyond the other side's longest turn is no load, so it counts in full."""
+    """Time far beyond the other side's longest turn is not from load, so it counts in full."""
     usual = np.minimum(own, 2 * other.max())
     return float(np.sum(weights * usual) + np.mean(own - usual))

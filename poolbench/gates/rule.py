@@ -24,7 +24,7 @@ MOST_POOLED = 3  # sharing a least spread is worth the degrees of freedom of so 
 LEAST_ERROR = 1e-9  # equal timings still give a finite t
 PAIR_SPREAD = 0.015  # the usual difference between two processes that run the same code
 PAIR_SPREAD_FREEDOM = 20
-FEWEST_PAIRS = 4  # for slower or faster, since one process can be a seventh slower all its life
+FEWEST_PAIRS = 4  # for slower or faster, since a whole process can be 14% slower by chance
 
 
 class Estimate(NamedTuple):
@@ -171,7 +171,7 @@ class Rule:
             verdict = "slower"
         elif looks_slower or not total.ruled_out:
             verdict = "unclear"
-        decisive = total if total.verdict == "slower" != typical.verdict else typical
+        decisive = total if total.verdict == "slower" and typical.verdict != "slower" else typical
         return replace(
             typical,
             verdict=verdict,

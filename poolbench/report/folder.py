@@ -10,14 +10,10 @@ from ..errors import InputError
 from ..results.manifest import MANIFEST, Manifest, WrittenFile, files_before_manifests
 from ..results.run import is_run_folder
 from ..storage import check_writable, checksum, partial_path
+from .benchmarks import BENCHER_V0, BENCHER_V1, BENCHMARK_ACTION
+from .ci import JUNIT, SUMMARY
 
-CI_FILES = (
-    "ci/summary.md",
-    "ci/junit.xml",
-    "ci/github-action-benchmark.json",
-    "ci/bencher.json",
-    "ci/bencher-v1.json",
-)
+CI_FILES = (SUMMARY, JUNIT, BENCHMARK_ACTION, BENCHER_V0, BENCHER_V1)
 
 
 def figure_patterns(*names: str) -> list[str]:

@@ -132,7 +132,7 @@ class TimingProcess:
         self.samples[case.id].bursts.append(self._ask_about(case, "time", case.clock, count))
 
     def try_out(self, case: Case) -> list[int]:
-        """The nanoseconds of a few calls, which are no samples."""
+        """The nanoseconds of a few calls, which are not kept as samples."""
         return list(self._ask_about(case, "time", case.clock, 2 if case.is_small else 1))
 
     def measure_memory(self, case: Case) -> None:
