@@ -57,29 +57,49 @@ def alternate(
     From the first turn on every call is timed, or a stall could fall between the timed ones. On a
     GPU that holds for wall latency, which has the stalls of both the host and the device.
     """
+    spent = _planned_rounds(sides, cases, rounds, on_round)
+    _extra_rounds(sides, cases, rounds, is_noisy, spent)
+
+
+def _planned_rounds(
+    sides: list[TimingProcess], cases: list[Case], rounds: int, on_round: Callable[[], None]
+) -> float:
+    """A case that has used up its time gets no more of them. Returns the seconds of all."""
     spent = dict.fromkeys((case.id for case in cases), 0.0)
-
-    def time_round(number: int, cases: list[Case]) -> None:
-        for case in by_input(cases):
-            start, count = time.monotonic(), _calls_in_a_turn(sides, case)
-            for side in sides[:: -1 if number % 2 else 1] * TURNS:
-                side.time(case, count)
-            spent[case.id] += time.monotonic() - start
-
     limits: dict[str, float] = dict.fromkeys(spent, CASE_SECONDS)
     for number in range(rounds):
-        time_round(number, [case for case in cases if spent[case.id] <= rounds * limits[case.id]])
+        for case in by_input(cases):
+            if spent[case.id] <= rounds * limits[case.id]:
+                spent[case.id] += _time_round(sides, case, number)
         if number == 0:
             limits |= dict.fromkeys(_quickest_with_backward(cases, spent), STALL_SECONDS)
         on_round()
+    return sum(spent.values())
+
+
+def _extra_rounds(
+    sides: list[TimingProcess],
+    cases: list[Case],
+    rounds: int,
+    is_noisy: Callable[[Case], bool],
+    spent: float,
+) -> None:
     end = time.monotonic() + rounds * EXTRA_SECONDS
     for number in range(rounds, MOST_REPEATS * rounds):
-        if sum(spent.values()) >= PAIR_SECONDS:
+        if spent >= PAIR_SECONDS:
             cases = [case for case in cases if is_noisy(case)]
         for case in by_input(cases):
             if time.monotonic() > end:
                 return
-            time_round(number, [case])
+            spent += _time_round(sides, case, number)
+
+
+def _time_round(sides: list[TimingProcess], case: Case, number: int) -> float:
+    """Returns the seconds that it took."""
+    start, count = time.monotonic(), _calls_in_a_turn(sides, case)
+    for side in sides[:: -1 if number % 2 else 1] * TURNS:
+        side.time(case, count)
+    return time.monotonic() - start
 
 
 def _quickest_with_backward(cases: list[Case], spent: dict[str, float]) -> list[str]:

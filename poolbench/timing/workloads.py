@@ -1,7 +1,6 @@
 """What a timing process calls for each kind of case."""
 
 import json
-from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -9,11 +8,12 @@ from torch import Tensor, nn
 from ..config.schema import ModelConfig
 from ..models import build_network
 from ..models.pools import resolve_pools
+from ..results.spec import Pool
 from .bursts import Workload, layer_workload, network_workload
 from .cases import Case
 from .clocks import Call
 
-_networks: dict[str, nn.Module] = {}  # the passes and clocks share one, to save memory
+_networks: dict[str, nn.Module] = {}
 
 
 def build_workload(case: Case, example: Tensor) -> Workload:
@@ -23,10 +23,9 @@ def build_workload(case: Case, example: Tensor) -> Workload:
         return lambda x: x.sum
     if case.kind == "network":
         assert case.model and case.classes
-        if (key := case.id.rpartition("/")[0]) not in _networks:
-            _networks[key] = build_network(case.model, case.pool, case.shape[1:], case.classes, 0)
+        network = _network(case.model, case.pool, case.shape[1:], case.classes, case.layout)
         how = case.passes, case.layout, case.dtype, case.classes
-        return network_workload(_networks[key], example, *how)
+        return network_workload(network, example, *how)
     layer = case.pool.build(example.shape[1], reference=case.kind == "reference")
     return layer_workload(layer, example, case.passes)
 
@@ -36,10 +35,18 @@ def _copy(x: Tensor) -> Call:
     return lambda: target.copy_(x)
 
 
-@cache
 def registered_network(settings: str) -> nn.Module:
     """With this version's defaults. The `--against` of later versions calls it by this name."""
     given = json.loads(settings)
     model = ModelConfig.model_validate(given["model"])
     [pool] = resolve_pools([given["pool"]], given["kernel"], given["stride"], model.is_from_library)
-    return build_network(model, pool, tuple(given["image_shape"]), given["classes"], seed=0)
+    return _network(model, pool, tuple(given["image_shape"]), given["classes"], given["layout"])
+
+
+def _network(
+    model: ModelConfig, pool: Pool, image_shape: tuple[int, ...], classes: int, layout: str
+) -> nn.Module:
+    """The passes and clocks of a layout share one, to save memory."""
+    if (key := repr((model, pool, image_shape, classes, layout))) not in _networks:
+        _networks[key] = build_network(model, pool, image_shape, classes, seed=0)
+    return _networks[key]
