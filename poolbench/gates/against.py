@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from ..timing.process import ChildError, Samples, TimingProcess
 from ..timing.profile import summarise_case
 from ..timing.turns import alternate, by_input
 from .comparison import Compared, Comparison, with_baseline
-from .pairs import is_noisy, total_change, typical_change
+from .pairs import is_noisy, may_stall, total_change, typical_change
 from .rule import Change
 
 MORE_PAIRS = (1, 3, 5, 7, 11)  # each later look has this many more pairs than the first
@@ -97,13 +98,8 @@ class AgainstOldCode(Comparison):
                     f"{self.option}: no case is in common. For {name}, the baseline gives: "
                     f"{why}. Name a pool that both sides have, with --pool."
                 )
-            alternate(
-                [old, new],
-                cases,
-                self.rounds,
-                lambda case: is_noisy(old.samples[case.id], new.samples[case.id]),
-                on_round,
-            )
+            reasons = [partial(_holds, check, old, new) for check in (may_stall, is_noisy)]
+            alternate([old, new], cases, self.rounds, reasons, on_round)
             if is_first:
                 for side, case in product((old, new), cases):
                     side.measure_memory(case)
@@ -125,6 +121,12 @@ class AgainstOldCode(Comparison):
             if why := _add_old(old, case, from_plugin):
                 self.unmatched[case.id] = why
         return from_plugin
+
+
+def _holds(
+    check: Callable[[Samples, Samples], bool], old: TimingProcess, new: TimingProcess, case: Case
+) -> bool:
+    return check(old.samples[case.id], new.samples[case.id])
 
 
 def _add_old(old: TimingProcess, case: Case, from_plugin: dict[str, bool]) -> str | None:

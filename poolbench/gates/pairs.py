@@ -1,6 +1,7 @@
 """From the turns of a pair of processes to its two changes: in the typical call, and in total."""
 
 import math
+from statistics import fmean, median
 
 import numpy as np
 
@@ -10,21 +11,26 @@ from .rule import Estimate
 
 ERROR_OF_MEDIAN = 1.858  # of one value, in median absolute deviations, for normal noise
 QUIET_SPREAD = 0.15  # of a turn's time. It caps the weights, so that a few turns cannot dominate.
-# More turns are worth their time above these standard errors.
-NOISY_TYPICAL, NOISY_TOTAL = 0.01, 0.06
-SMALL_CHANGE = 0.08  # but not if the typical change is surely below this
+NOISY_TYPICAL = 0.01  # more turns are worth their time above this standard error
+# A little under the default threshold, and under what a gate must rule out.
+SMALL_CHANGE, LARGE_CHANGE = 0.08, 0.2
+
+
+def may_stall(old: Samples, new: Samples) -> bool:
+    """One interruption of a side looks like a stall or hides one, until more turns outweigh it."""
+    total, error = total_change(old, new)
+    beyond_typical = total - max(typical_change(old, new).value, 0)
+    return beyond_typical > SMALL_CHANGE or total + 2.5 * error > LARGE_CHANGE
 
 
 def is_noisy(old: Samples, new: Samples) -> bool:
     change, error = typical_change(old, new)
-    if error > NOISY_TYPICAL and abs(change) + 3 * error > SMALL_CHANGE:
-        return True
-    return max(total_change(old, new).error, total_change(new, old).error) > NOISY_TOTAL
+    return error > NOISY_TYPICAL and abs(change) + 3 * error > SMALL_CHANGE
 
 
 def typical_change(old: Samples, new: Samples) -> Estimate:
     """The median over the turns, so that a spell of load falls on both sides or is ignored."""
-    before, after = (np.log([np.median(turn) for turn in side.bursts]) for side in (old, new))
+    before, after = (np.log([*map(median, side.bursts)]) for side in (old, new))
     change = float(np.median(after - before))
     deviation = float(np.median(np.abs(after - before - change)))
     return Estimate(change, ERROR_OF_MEDIAN * deviation / math.sqrt(len(before)))
@@ -36,9 +42,7 @@ def total_change(old: Samples, new: Samples) -> Estimate:
     How busy it was shows in the old side's other turns of that round. So no turn's own time sets
     its weight, and a stall of the new side does not lower the weight of its turn.
     """
-    before, after = (
-        np.reshape([np.mean(turn) for turn in side.bursts], (-1, TURNS)) for side in (old, new)
-    )
+    before, after = (np.reshape([*map(fmean, side.bursts)], (-1, TURNS)) for side in (old, new))
     others = np.stack([np.roll(before, shift, axis=1) for shift in range(1, TURNS)])
     weights = 1 / (others.var(axis=0, ddof=1) + (QUIET_SPREAD * np.median(before)) ** 2)
     weights /= weights.sum()

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from .cases import Case
@@ -17,7 +17,7 @@ PAIR_SECONDS = 1  # with less to time, a pair has more rounds, to meet rarer sta
 # These are for each round that is asked for.
 CASE_SECONDS = 0.1  # after which a case gets no more rounds, unless it is noisy
 STALL_SECONDS = 1.7  # the same for one case of each pool, so that a slow layer's stalls are met too
-EXTRA_SECONDS = 0.4  # for further rounds of the noisy cases; a new pair takes longer to start
+EXTRA_SECONDS = 0.6  # for further rounds of the noisy cases; a new pair takes longer to start
 MOST_REPEATS = 20  # of the rounds asked for
 
 
@@ -49,22 +49,25 @@ def alternate(
     sides: list[TimingProcess],
     cases: list[Case],
     rounds: int,
-    is_noisy: Callable[[Case], bool],
+    reasons_for_more: Sequence[Callable[[Case], bool]],
     on_round: Callable[[], None],
 ) -> None:
     """Time two processes in turns of a call or a few, so that the same load falls on both.
 
     From the first turn on every call is timed, or a stall could fall between the timed ones. On a
     GPU that holds for wall latency, which has the stalls of both the host and the device.
+    The time for extra rounds goes to the cases with the first reason, and then to the next.
     """
     spent = _planned_rounds(sides, cases, rounds, on_round)
-    _extra_rounds(sides, cases, rounds, is_noisy, spent)
+    end = time.monotonic() + rounds * EXTRA_SECONDS
+    for needs_more in reasons_for_more:
+        _extra_rounds(sides, cases, MOST_REPEATS * rounds, needs_more, spent, end)
 
 
 def _planned_rounds(
     sides: list[TimingProcess], cases: list[Case], rounds: int, on_round: Callable[[], None]
-) -> float:
-    """A case that has used up its time gets no more of them. Returns the seconds of all."""
+) -> dict[str, float]:
+    """A case that has used up its time gets no more of them. Returns each case's seconds."""
     spent = dict.fromkeys((case.id for case in cases), 0.0)
     limits: dict[str, float] = dict.fromkeys(spent, CASE_SECONDS)
     for number in range(rounds):
@@ -74,24 +77,27 @@ def _planned_rounds(
         if number == 0:
             limits |= dict.fromkeys(_quickest_with_backward(cases, spent), STALL_SECONDS)
         on_round()
-    return sum(spent.values())
+    return spent
 
 
 def _extra_rounds(
     sides: list[TimingProcess],
     cases: list[Case],
-    rounds: int,
-    is_noisy: Callable[[Case], bool],
-    spent: float,
+    most_rounds: int,
+    needs_more: Callable[[Case], bool],
+    spent: dict[str, float],
+    end: float,
 ) -> None:
-    end = time.monotonic() + rounds * EXTRA_SECONDS
-    for number in range(rounds, MOST_REPEATS * rounds):
-        if spent >= PAIR_SECONDS:
-            cases = [case for case in cases if is_noisy(case)]
-        for case in by_input(cases):
-            if time.monotonic() > end:
-                return
-            spent += _time_round(sides, case, number)
+    """The case with the least time so far goes next: one interruption moves its total the most."""
+    waiting = by_input(cases)
+    while waiting and time.monotonic() < end:
+        case = min(waiting, key=lambda case: spent[case.id])
+        number = len(sides[0].samples[case.id].bursts) // TURNS
+        has_enough = sum(spent.values()) >= PAIR_SECONDS and not needs_more(case)
+        if has_enough or number >= most_rounds:
+            waiting.remove(case)
+        else:
+            spent[case.id] += _time_round(sides, case, number)
 
 
 def _time_round(sides: list[TimingProcess], case: Case, number: int) -> float:

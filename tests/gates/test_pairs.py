@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from poolbench.gates.memory import judge_memory
-from poolbench.gates.pairs import is_noisy, total_change, typical_change
+from poolbench.gates.pairs import is_noisy, may_stall, total_change, typical_change
 from poolbench.timing.process import Samples
 
 
@@ -25,10 +25,17 @@ def test_a_spell_of_load_does_not_move_a_pair():
 @pytest.mark.parametrize("place", range(0, 42, 5))
 def test_a_stall_counts_in_full_wherever_it_falls(place):
     old, new = Samples(steady()), Samples(steady())
-    assert not is_noisy(old, new)
+    assert not may_stall(old, new)
     new.bursts[place] *= 20
-    assert typical_change(old, new).value == 0 and is_noisy(old, new)
+    assert typical_change(old, new).value == 0 and may_stall(old, new)
     assert total_change(old, new).value == pytest.approx(math.log(61 / 42))
+
+
+def test_an_evenly_slower_side_is_no_stall_and_only_scattered_turns_are_noisy():
+    old, scattered = Samples(steady()), steady()
+    assert not may_stall(old, Samples(steady(112))) and not is_noisy(old, Samples(steady(112)))
+    scattered[::2], scattered[1::2] = 85, 115
+    assert is_noisy(old, Samples(scattered))
 
 
 def test_a_stall_counts_though_it_falls_in_the_only_busy_round():

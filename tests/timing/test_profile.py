@@ -88,6 +88,7 @@ class Side:
 
     def time(self, case, count=None):
         self.turns.append((self, case.id, count))
+        self.samples[case.id].bursts.append([500_000])
 
 
 def test_every_round_visits_every_case_in_another_order():
@@ -101,10 +102,20 @@ def test_the_sides_alternate_with_equal_calls_and_only_noisy_cases_get_more(monk
     monkeypatch.setattr("poolbench.timing.turns.PAIR_SECONDS", 0)
     turns, listed = [], cases("avg", batch_sizes=[])[:2]
     old, new = Side(listed, turns), Side(listed, turns)
-    alternate([old, new], listed, 2, lambda case: case is listed[0], lambda: None)
+    alternate([old, new], listed, 2, [lambda case: case is listed[0]], lambda: None)
     quiet = [(side, count) for side, name, count in turns if name == listed[1].id]
     assert quiet == [(old, 3), (new, 3)] * TURNS + [(new, 3), (old, 3)] * TURNS
     assert len(turns) > 2 * len(quiet)
+
+
+def test_extra_rounds_go_to_the_first_reason_before_the_second(monkeypatch):
+    monkeypatch.setattr("poolbench.timing.turns.PAIR_SECONDS", 0)
+    turns, listed = [], cases("avg", batch_sizes=[])[:3]
+    reasons = [lambda case: case is listed[2], lambda case: case is listed[0]]
+    monkeypatch.setattr("poolbench.timing.turns.EXTRA_SECONDS", 100)
+    alternate([Side(listed, turns)], listed, 1, reasons, lambda: None)
+    extra = [name for _, name, _ in turns[3 * TURNS :: TURNS]]
+    assert extra == [listed[2].id] * 19 + [listed[0].id] * 19
 
 
 def test_one_case_of_a_slow_pool_keeps_all_its_rounds(monkeypatch):
@@ -112,7 +123,7 @@ def test_one_case_of_a_slow_pool_keeps_all_its_rounds(monkeypatch):
         monkeypatch.setattr(f"poolbench.timing.turns.{name}", 0)
     listed = cases("avg", batch_sizes=[], layouts=("nchw", "channels_last"))
     turns, listed = [], [case for case in listed if case.pool.name == "avg"]
-    alternate([Side(listed, turns)], listed, 6, lambda case: False, lambda: None)
+    alternate([Side(listed, turns)], listed, 6, [lambda case: False], lambda: None)
     (name, most), *others = Counter(name for _, name, _ in turns).most_common()
     assert name.endswith("+backward") and most >= 40 and {n for _, n in others} == {TURNS}
 
