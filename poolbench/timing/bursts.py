@@ -18,14 +18,26 @@ LONG_CALL_SECONDS = 0.02  # cold caches add little to a call this long
 # leave room there. That can double a time from one second to the next, so it is always evicted.
 SHARED_CACHE_BYTES = range(8 * 2**20, 64 * 2**20)
 NOISE_PERIOD = 262_139  # a prime, so that no two feature maps are alike
+PAGE, PLACE_IN_PAGE = 4096, 64  # bytes; the second is where glibc starts a large tensor
 
 Workload = Callable[[Tensor], Call]  # gives the call to time on an input
 
 
 def make_input(shape: tuple[int, ...], dtype: str, layout: str, device: torch.device) -> Tensor:
     """The ReLU of noise, as a pool sees it. On constant input, branches would cost nothing."""
-    x = torch.empty(shape, dtype=getattr(torch, dtype), device=device, memory_format=_order(layout))
-    return _fill(x, _noise(device).relu())
+    like = torch.empty(
+        shape, dtype=getattr(torch, dtype), device="meta", memory_format=_order(layout)
+    )
+    return _fill(_placed(like, device), _noise(device).relu())
+
+
+def _placed(like: Tensor, device: torch.device) -> Tensor:
+    """On a CPU, where an input starts in its page can change a layer's time by a fifth."""
+    if device.type != "cpu":
+        return torch.empty_like(like, device=device)
+    room = torch.empty(like.numel() + PAGE // like.itemsize, dtype=like.dtype, device=device)
+    skipped = (PLACE_IN_PAGE - room.data_ptr()) % PAGE // like.itemsize
+    return room.as_strided(like.shape, like.stride(), skipped)
 
 
 def _order(layout: str) -> torch.memory_format:

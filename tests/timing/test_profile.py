@@ -135,6 +135,13 @@ def test_the_input_is_like_a_relus_output(shape):
     assert 0.4 < (x == 0).float().mean() < 0.6 and x.min() == 0 and x.max() < 6
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("layout", ["nchw", "channels_last"])
+def test_every_input_starts_at_the_same_place_in_its_page(dtype, layout):
+    inputs = [make_input((n, 3, 7, 5), dtype, layout, torch.device("cpu")) for n in range(1, 9)]
+    assert {x.data_ptr() % 4096 for x in inputs} == {64}
+
+
 def test_a_stored_profile_gives_a_table():
     profile = Profile.read(Path(__file__).parents[1] / "stored/profile-v1.json")
     table = profile.table()
