@@ -24,7 +24,7 @@ MOST_POOLED = 3  # sharing a least spread is worth the degrees of freedom of so 
 LEAST_ERROR = 1e-9  # equal timings still give a finite t
 PAIR_SPREAD = 0.015  # the usual difference between two processes that run the same code
 PAIR_SPREAD_FREEDOM = 20
-FEWEST_PAIRS = 4  # for slower or faster, since a whole process can be 14% slower by chance
+FEWEST_PAIRS = 4  # for slower or faster, since a whole process can be slower by chance
 
 
 class Estimate(NamedTuple):
