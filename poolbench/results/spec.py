@@ -119,11 +119,6 @@ class RunSpec(Model):
         return digest(self.settings)
 
     @property
-    def is_built_in(self) -> bool:
-        """Whether both the network and the pool are poolbench's own."""
-        return not (self.model.is_from_library or self.network_source or self.pool.source)
-
-    @property
     def title(self) -> str:
         fold = "" if self.fold is None else f", fold {self.fold}"
         return f"{self.pool.label}, seed {self.seed}{fold}"

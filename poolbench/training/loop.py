@@ -13,6 +13,7 @@ from torch import Tensor
 from ..config.schema import TrainConfig
 from ..data.tensors import Batches
 from ..data.transforms import augment, random_resized_crop
+from ..devices import autocast
 from ..measures.predicting import answer, loss_and_accuracy
 from ..models.base import Network
 from ..results.base import finite
@@ -20,7 +21,6 @@ from ..results.checkpoint import Checkpoint
 from ..results.run import Epoch
 from ..seeding import stream_seed
 from ..stopwatch import Stopwatch
-from .step import StepGraph, forward_and_backward, has_room_for_graph
 
 
 def make_optimizer(network: Network, config: TrainConfig) -> torch.optim.Optimizer:
@@ -37,7 +37,7 @@ def make_optimizer(network: Network, config: TrainConfig) -> torch.optim.Optimiz
             parameters, config.lr, config.momentum, 0, config.weight_decay, config.nesterov
         )
     adam = torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam
-    # Adam that is not fused takes a tenth of a small network's step on a CPU, and more on a GPU.
+    # On a CPU, Adam that is not fused takes a tenth of a small network's step.
     fused = all(map(_suits_fused_adam, trained)) or None
     betas = (config.betas[0], config.betas[1])
     return adam(parameters, config.lr, betas, weight_decay=config.weight_decay, fused=fused)
@@ -45,7 +45,7 @@ def make_optimizer(network: Network, config: TrainConfig) -> torch.optim.Optimiz
 
 def _suits_fused_adam(weight: Tensor) -> bool:
     is_dense = weight.is_contiguous() or weight.is_contiguous(memory_format=torch.channels_last)
-    return (weight.is_cpu or weight.is_cuda) and weight.dtype == torch.float32 and is_dense
+    return weight.is_cpu and weight.dtype == torch.float32 and is_dense
 
 
 def learning_rate(config: TrainConfig, epoch: int) -> float:
@@ -88,7 +88,6 @@ def train_epoch(
     config: TrainConfig,
     seed: int,
     epoch: int,
-    graph: StepGraph | None = None,
 ) -> Tensor:
     """One pass. Returns the mean loss and the accuracy on the device, without synchronising."""
     network.train()
@@ -99,12 +98,13 @@ def train_epoch(
         seen, rate = seen + len(x), learning_rate(config, epoch) * step_factor(config, start, end)
         for group in optimizer.param_groups:
             group["lr"] = rate * group["factor"]
-        if graph and x.shape == graph.x.shape:
-            all_scores.append(graph.replay(x, labels))
-        else:
-            optimizer.zero_grad()
-            all_scores.append(forward_and_backward(network, config, x, labels))
+        with autocast(batches.device, config.precision):
+            scores = network(x)  # (batch, classes)
+            loss = F.cross_entropy(scores, labels, label_smoothing=config.label_smoothing)
+        optimizer.zero_grad()
+        loss.backward()
         optimizer.step()
+        all_scores.append(scores.detach())
         all_labels.append(labels)
 
     scores, labels = torch.cat(all_scores).float(), torch.cat(all_labels)
@@ -125,7 +125,6 @@ class Training:
     kept_epoch: int = 0
     kept_weights: dict[str, Tensor] = field(default_factory=dict)
     kept_losses: Tensor = field(default_factory=lambda: torch.empty(0))  # on the test set
-    graph: StepGraph | None = None
 
     def __post_init__(self) -> None:
         self.optimizer = make_optimizer(self.network, self.config)
@@ -150,19 +149,19 @@ class Training:
         )
         return done >= self.config.epochs or stalled or self.diverged
 
-    def warm_up(self, may_capture: bool) -> None:
+    def warm_up(self) -> None:
         """Compile and allocate on a copy, so that the first epoch's time is like any other's."""
         x, labels = next(iter(self.train))
-        forward_and_backward(copy.deepcopy(self.network), self.config, x, labels)
-        if may_capture and has_room_for_graph(self.train.device):
-            self.graph = StepGraph.capture(self.network, self.config, x, labels)
+        with autocast(self.train.device, self.config.precision):
+            loss = F.cross_entropy(copy.deepcopy(self.network)(x), labels)
+        loss.backward()
 
     def run_epoch(self) -> Epoch:
         number, config = len(self.epochs) + 1, self.config
         # One thread's CPU time leaves out its waits for a core, while runs share the machine.
         with Stopwatch(self.train.device, cpu_time=torch.get_num_threads() == 1) as stopwatch:
             trained = train_epoch(
-                self.network, self.optimizer, self.train, config, self.seed, number, self.graph
+                self.network, self.optimizer, self.train, config, self.seed, number
             )
         answers = [
             answer(self.network, part, config.precision, self.seed)
