@@ -30,7 +30,7 @@ def is_noisy(old: Samples, new: Samples) -> bool:
 
 def typical_change(old: Samples, new: Samples) -> Estimate:
     """The median over the turns, so that a spell of load falls on both sides or is ignored."""
-    before, after = (np.log([*map(median, side.bursts)]) for side in (old, new))
+    before, after = (np.log([median(turn) for turn in side.bursts]) for side in (old, new))
     change = float(np.median(after - before))
     deviation = float(np.median(np.abs(after - before - change)))
     return Estimate(change, ERROR_OF_MEDIAN * deviation / math.sqrt(len(before)))
