@@ -150,12 +150,15 @@ def compare(
                     where = share_machine(where, jobs, threads, count, RunNeeds())
                     lines |= plan.describe_tuning(chosen, tried) | plan.describe_placement(where)
                     return reporter.show_plan(lines, chosen)
-            shared = chosen, versus, where.own_device, code, output.folder
             if folders:
-                comparison = Comparison.of_runs(folders, *shared)
+                comparison = Comparison.of_runs(
+                    folders, chosen, versus, where.own_device, code, output.folder
+                )
             else:
                 software = installed_software() if gate else None
-                comparison = Comparison.of_config(*shared, where.device, software)
+                comparison = Comparison.of_config(
+                    chosen, versus, where, code, output.folder, software
+                )
             if gate:
                 gate.check(comparison)
             lines, steps = {}, comparison.steps

@@ -110,9 +110,10 @@ def describe_experiment(experiment: Experiment) -> Lines:
 
 
 def describe_training(experiment: Experiment, steps: list[Step], device: str) -> Lines:
+    layout, reason = experiment.layout
     lines = describe_experiment(experiment) | {
         "training": _describe_recipe(experiment.config.train),
-        "layout": formats.LAYOUTS[experiment.layout],
+        "layout": formats.LAYOUTS[layout] + (f" (in channels_last {reason})" if reason else ""),
         "device": describe_device(device),
         "runs": describe_actions(steps),
     }

@@ -125,8 +125,9 @@ class SuiteCall:
                 continue
             with self._task_may_fail(task):
                 choose_device(where.device, config.train.precision, gpus)
-                own = where.own_device, code.including(config), self.out / task_folder(task)
-                self.comparisons[task] = Comparison.of_config(config, versus, *own, where.device)
+                self.comparisons[task] = Comparison.of_config(
+                    config, versus, where, code.including(config), self.out / task_folder(task)
+                )
                 if config.model.pretrained and not dry_run:
                     pretrained_state(config.model)
 

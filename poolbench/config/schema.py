@@ -195,7 +195,7 @@ class TrainConfig(Section):
     )
     precision: Literal["fp32", "tf32", "bf16"] = setting("fp32", "the arithmetic")
     layout: Literal["auto", Layout] = setting(
-        "auto", "the feature maps' memory format; auto is channels_last on a CPU"
+        "auto", "the feature maps' memory format; auto takes the faster"
     )
     robustness: bool = setting(True, "after training, also score under shifts and deformations")
     target: float | None = setting(

@@ -131,7 +131,7 @@ class Batches:
 
 
 def _send(tensor: Tensor, device: torch.device) -> Tensor:
-    """To the device, without waiting for the work that is queued there."""
+    """To the device. Only a copy from pinned memory is safe without waiting for it to end."""
     if device.type == "cuda" and tensor.is_cpu:
-        tensor = tensor.pin_memory()
-    return tensor.to(device, non_blocking=True)
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

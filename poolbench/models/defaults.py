@@ -9,7 +9,7 @@ from ..errors import InputError
 from .libraries import library_model
 
 _RECIPE = {"optimizer": "adamw", "lr": 1e-3, "weight_decay": 0.05, "batch_size": 32}
-_RECIPE |= {"schedule": "cosine", "warmup": 0.5, "layout": "channels_last"}
+_RECIPE |= {"schedule": "cosine", "warmup": 0.5}
 _FINE_TUNING = {"batch_size": 16, "label_smoothing": 0.1, "flip": True}
 _FINE_TUNING |= {"head_lr_factor": 10.0}  # since the head starts from random weights
 # Such a network takes far longer than its layers, so it is timed in fewer rounds.

@@ -1,45 +1,50 @@
-"""Whether the user's code gives the same results in channels_last, which is faster on a CPU."""
+"""The memory layout that a study trains in, once it is shown to give the CPU's results in NCHW."""
 
-import torch
-from torch import Tensor, nn
+from collections.abc import Iterator
 
-from ..config.schema import ModelConfig
+from ..config.schema import ModelConfig, TrainConfig
+from ..devices import prepare
+from ..errors import InputError
 from ..plugins.registry import NETWORKS
 from ..results.spec import Pool
-from ..seeding import seed_globally
 from . import build_network
+from .agreement import find_difference
 from .network_validation import CLASSES
 from .sites import pool_sites
 
 
-def suits_channels_last(config: ModelConfig, pools: list[Pool], shape: tuple[int, ...]) -> bool:
-    sites = [site for pool in pools if pool.source for site in pool_sites(config, pool, shape)]
-    modules = [(site.pool.build(site.shape[0]), site.shape) for site in sites]
-    if config.name in NETWORKS:  # with a smooth pool, so that a rounding moves no maximum
-        average = Pool(label="avg", name="avg", kernel=1, stride=1).at(pools[0].windows)
-        modules.append((build_network(config, average, shape, CLASSES, seed=0), shape))
-    return all(_agrees_in_both_layouts(*pair) for pair in modules)
+def choose_layout(
+    model: ModelConfig, train: TrainConfig, pools: list[Pool], shape: tuple[int, ...], device: str
+) -> tuple[str, str | None]:
+    """One layout for all pools, and the reason if it is NCHW in place of channels_last."""
+    if device == "cpu" and train.layout != "auto":
+        return train.layout, None
+    # On CUDA only tensor cores gain from channels_last, and on mps it has had wrong gradients.
+    is_faster = device == "cpu" or (device.startswith("cuda") and train.precision != "fp32")
+    reason = None
+    if train.layout == "channels_last" or (train.layout == "auto" and is_faster):
+        reason = next(_differences(model, pools, shape, device, "channels_last"), None)
+        if not reason:
+            return "channels_last", None
+    if device != "cpu" and (wrong := next(_differences(model, pools, shape, device, "nchw"), None)):
+        raise InputError(
+            f"--device {device}: a training step does not give the CPU's results {wrong}. "
+            "Use --device cpu, or another version of PyTorch, or correct that layer."
+        )
+    return "nchw", reason
 
 
-def _agrees_in_both_layouts(module: nn.Module, shape: tuple[int, ...]) -> bool:
-    values = torch.rand(2, *shape, generator=torch.Generator().manual_seed(0))
-
-    def results(layout: torch.memory_format) -> list[Tensor]:
-        module.to(memory_format=layout)
-        for training in (True, False):  # training only has to run, as dropout draws in memory order
-            module.load_state_dict(state)
-            seed_globally(0, "layout")
-            x = values.clone(memory_format=layout).requires_grad_()
-            y = module.train(training)(x.relu())
-            # The gradient comes in the layout of the layers after it, whatever the output's.
-            upstream = torch.arange(y.numel()).cos().view(y.shape).to(y.dtype)
-            upstream = upstream.contiguous(memory_format=layout) if y.dim() == 4 else upstream
-            gradient = torch.autograd.grad(y, x, upstream, allow_unused=True) if y.grad_fn else []
-        return [y, *(found for found in gradient if found is not None)]
-
-    try:
-        state = {key: value.clone() for key, value in module.state_dict().items()}
-        pairs = zip(results(torch.contiguous_format), results(torch.channels_last), strict=True)
-        return all((new - old).norm() <= 0.01 * old.norm() for old, new in pairs)
-    except (Exception, SystemExit):  # as `view` does on channels_last
-        return False
+def _differences(
+    model: ModelConfig, pools: list[Pool], shape: tuple[int, ...], device: str, layout: str
+) -> Iterator[str]:
+    """On a CPU only the user's code is compared, since the tests cover the rest."""
+    has_own_network = model.name in NETWORKS
+    for pool in pools:
+        if device != "cpu" or (has_own_network and (pool is pools[0] or pool.source)):
+            modules = [(build_network(model, pool, shape, CLASSES, seed=0), shape)]
+        else:
+            sites = pool_sites(model, pool, shape) if pool.source else []
+            modules = [(site.pool.build(site.shape[0]), site.shape) for site in sites]  # type: ignore[misc]
+        for module, input_shape in modules:
+            if difference := find_difference(module, input_shape, prepare(device), layout):
+                yield f"with {pool.label}: {difference}"

@@ -22,15 +22,23 @@ class Slot(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # One draw, whatever the pool draws, so that the network's dropout masks stay paired.
-        seed = draw_seed()
-        generator = (
-            torch.cuda.default_generators[x.device.index] if x.is_cuda else torch.default_generator
-        )
-        state = generator.get_state()
-        generator.manual_seed(seed)
+        seed, generators = draw_seed(), _generators(x.device)
+        states = [generator.get_state() for generator in generators]
+        for generator in generators:
+            generator.manual_seed(seed)
         pooled = self.pool(x)
-        generator.set_state(state)
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)
         return pooled
+
+
+def _generators(device: torch.device) -> list[torch.Generator]:
+    """The default generators that a layer on `device` may draw from."""
+    if device.type == "cuda":
+        return [torch.default_generator, torch.cuda.default_generators[device.index]]
+    if device.type == "mps":
+        return [torch.default_generator, torch.mps._get_default_mps_generator()]
+    return [torch.default_generator]
 
 
 class WrappedNetwork(Network):

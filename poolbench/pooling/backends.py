@@ -10,7 +10,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
+import torch
 from torch import Tensor
+
+from .kernel_check import equals_reference
 
 MODULES = {"reference": "reference", "numba": "cpu", "triton": "gpu"}
 
@@ -21,14 +24,37 @@ def check_backend(backend: str) -> str:
     return backend
 
 
-def implementation(operator: str, backend: str, x: Tensor) -> ModuleType:
+def implementation(
+    operator: str, backend: str, x: Tensor, channels_last: bool = False
+) -> ModuleType:
     """The module of the package `operator` that runs `backend` on the device of `x`."""
-    return _load(operator, backend, "cpu" if x.is_cpu else x.device.type)
+    return _load(operator, backend, x.device, x.dtype, channels_last)
 
 
 @cache
-def _load(operator: str, backend: str, device: str) -> ModuleType:
-    return import_module(f"{__package__}.{operator}.{MODULES[resolve(backend, device)]}")
+def _load(
+    operator: str, backend: str, device: torch.device, dtype: torch.dtype, channels_last: bool
+) -> ModuleType:
+    """Triton compiles on the user's machine, so `auto` takes its kernels only after a check."""
+    chosen = resolve(backend, device.type)
+    kernels = import_module(f"{__package__}.{operator}.{MODULES[chosen]}")
+    if (backend, chosen) != ("auto", "triton"):
+        return kernels
+    reference = import_module(f"{__package__}.{operator}.reference")
+    try:
+        if equals_reference(operator, kernels, reference, device, dtype, channels_last):
+            return kernels
+        problem = "differ from their reference"
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # a compiler can fail in any way
+        problem = f"fail with {type(error).__name__}: {error}"
+    warnings.warn(
+        f"poolbench uses its slower PyTorch layers for {dtype} on {device}, since the Triton "
+        f"kernels of {operator} {problem}.",
+        stacklevel=2,
+    )
+    return reference
 
 
 def _triton_works() -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, fx, nn
 
 from . import arguments
@@ -21,7 +22,24 @@ def build_max(
 def build_avg(
     channels: int, kernel: Any, stride: Any, *, padding: Any = 0, ceil_mode: bool = False
 ) -> nn.Module:
-    return nn.AvgPool2d(kernel, stride, padding, ceil_mode, count_include_pad=False)
+    has_bug = any(arguments.pair("padding", padding, 0)) and torch.__version__ < "2.14"
+    layer = PaddedAvgPool2d if has_bug else nn.AvgPool2d
+    return layer(kernel, stride, padding, ceil_mode, count_include_pad=False)
+
+
+class PaddedAvgPool2d(nn.AvgPool2d, TracedAsLeaf):
+    """Pools in NCHW on CUDA, whose gradient in channels_last is wrong before PyTorch 2.14.
+
+    See https://github.com/pytorch/pytorch/issues/188344.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if isinstance(x, fx.Proxy):
+            return self.record_call(x)
+        if not (x.is_cuda and x.dim() == 4 and is_channels_last(x)):
+            return super().forward(x)
+        pooled = super().forward(x.clone(memory_format=torch.contiguous_format))
+        return pooled.contiguous(memory_format=torch.channels_last)
 
 
 class Strided(TracedAsLeaf):

@@ -23,6 +23,7 @@ from ..timing.profile import measure
 from .contrasts import choose_contrasts
 from .grid import Setting, grid_settings, is_tuned
 from .judging import Rule
+from .placement import Placement
 from .plan import Experiment, Step, check_named_classes, plan_steps
 from .summary import Timing, summarise
 from .tuning import Attempt, choose, describe_tuning
@@ -57,19 +58,20 @@ class Comparison:
         cls,
         config: Config,
         versus: str | None,
-        device: str,
+        placement: Placement,
         plugins: Plugins,
         out: Path,
-        training_device: str | None = None,
         software: str | None = None,
     ) -> Self:
+        device = placement.own_device
         experiment = Experiment.of(config, device, plugins, grid_settings(config))
         contrasts = choose_contrasts(experiment.pools, config, versus)
         # Any setting may win, and be timed.
         subjects = [experiment.subject(setting.pool) for setting in experiment.settings]
         every_input = _inputs(config, experiment.settings, device)
         validate_layouts(list_cases(config.profile, every_input, subjects, device), device)
-        trained = replace(experiment, device=training_device or device, software=software)
+        cluster = placement.executor if placement.scheduler else None
+        trained = replace(experiment, device=placement.device, software=software, cluster=cluster)
         return cls(
             *(config, device, plugins, out, contrasts, experiment.subjects),
             inputs=_inputs(config, experiment.first_settings, device),

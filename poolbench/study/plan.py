@@ -1,7 +1,7 @@
 """From a config to the runs that it needs. Everything is checked here, and nothing is written."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Literal, Self
@@ -12,10 +12,10 @@ from ..data.dataset import Dataset, find_classes
 from ..data.sources import load_dataset
 from ..data.splits import Splits, split
 from ..data.tensors import image_shape
-from ..errors import InputError
-from ..executors import WorkerDied
+from ..errors import InputError, RunError
+from ..executors import Executor, WorkerDied
 from ..executors.processes import ProcessExecutor
-from ..models.layout import suits_channels_last
+from ..models.layout import choose_layout
 from ..models.sites import validate_in_network
 from ..models.source import network_source, pool_source, training_code
 from ..models.weights import describe_origin
@@ -44,6 +44,7 @@ class Experiment:
     image_shape: tuple[int, ...]
     settings: list[Setting]
     software: str | None = None
+    cluster: Executor | None = None  # whose workers have the device, if this machine does not train
 
     @classmethod
     def of(
@@ -82,17 +83,28 @@ class Experiment:
         return network_source(self.config.model.name, self.image_shape, len(self.dataset.classes))
 
     @cached_property
-    def layout(self) -> str:
-        """One for all pools, so that their seeds stay paired and their times comparable."""
-        if self.config.train.layout != "auto":
-            return self.config.train.layout
-        pools = [setting.pool for setting in self.settings]
-        suits = suits_channels_last(self.config.model, pools, self.image_shape)
-        return "channels_last" if self.device == "cpu" and suits else "nchw"
+    def layout(self) -> tuple[str, str | None]:
+        """One for all pools, so that their times are comparable, and why it is not the faster."""
+        config, plugins = self.config, self.plugins
+        pools = [*{setting.pool.label: setting.pool for setting in self.settings}.values()]
+        choose = partial(
+            choose_layout, config.model, config.train, pools, self.image_shape, self.device
+        )
+        if not self.cluster or self.device == "cpu":
+            return choose()
+
+        def choose_on_worker(_: object) -> tuple[str, str | None]:
+            reload_plugins(plugins)
+            return choose()
+
+        try:
+            return self.cluster.submit(choose_on_worker).result()
+        except WorkerDied as how:
+            raise RunError(f"--scheduler: a worker {how} in a trial step. See its log.") from None
 
     def jobs(self, runs: Path) -> list[Job]:
         """Seed by seed, so that a change in the machine's load falls on all pools alike."""
-        config, network = self.config, self.network_source
+        config, network, (layout, _) = self.config, self.network_source, self.layout
         is_registered = config.data.source.startswith(PLUGIN_PREFIX)
         shared = [network, find_source(find_dataset(config.data.source)) if is_registered else None]
         library = describe_origin(config.model) if config.model.is_from_library else None
@@ -104,7 +116,7 @@ class Experiment:
             RunSpec(
                 data=config.data,
                 model=config.model,
-                train=config.train.model_copy(update={"lr": setting.lr, "layout": self.layout}),
+                train=config.train.model_copy(update={"lr": setting.lr, "layout": layout}),
                 pool=setting.pool,
                 seed=seed,
                 fold=fold,

@@ -152,7 +152,7 @@ def _train(run: Run, dataset: Dataset, splits: Splits, on_epoch: Callable[[Epoch
         for rows in (splits.train, splits.validation, splits.test)
     )
     network = initial_network(run, device)
-    if device.type == "cuda":
+    if device.type != "cpu":
         dtype = torch.bfloat16 if config.precision == "bf16" else torch.float32
         layout = memory_format(config.layout == "channels_last")
         for site in pool_sites(spec.model, spec.pool, run.data.image_shape):

@@ -52,7 +52,7 @@ def test_the_layout_of_the_gradient_counts_too():
 def test_channels_last_is_chosen_only_where_the_users_pool_gives_the_same(before, layout):
     poolbench.register("mine")(lambda channels, kernel, stride: Wraps(kernel, stride, before))
     plan = poolbench.compare("tiny.yaml", pools=["max", "mine"], device="cpu", dry_run=True)
-    assert plan.plan["layout"] == layout
+    assert plan.plan["layout"].split()[0] == layout
 
 
 def test_a_run_stores_the_layout_that_it_used():

@@ -4,9 +4,11 @@ from samples import made_up_run
 
 from poolbench.config.loading import load_config, parse_assignment
 from poolbench.errors import InputError
+from poolbench.executors import Executor
 from poolbench.plugins import Plugins
 from poolbench.study.comparison import Comparison
 from poolbench.study.grid import Setting, grid_settings
+from poolbench.study.placement import Placement
 from poolbench.study.tuning import Attempt, choose, describe_tuning
 
 
@@ -57,7 +59,9 @@ def test_a_name_stands_for_its_variants_and_a_label_for_itself():
 def test_a_bad_grid_is_refused_before_any_data_is_read(changes, message, tmp_path):
     config = config_of(*changes, "data.source=nowhere")
     with pytest.raises(InputError, match=f"^tune.*{message}"):
-        Comparison.of_config(config, None, "cpu", Plugins(), tmp_path)
+        Comparison.of_config(
+            config, None, Placement(Executor(), "cpu", "cpu", 1), Plugins(), tmp_path
+        )
 
 
 def attempt(lr, accuracies, loss=1.0, statuses=("done", "done"), right_on_test=True):

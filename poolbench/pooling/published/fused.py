@@ -46,10 +46,10 @@ class FusedPool(PublishedPool):
                 x = repeat_edges(x, self.windows.margins(x.shape[2], x.shape[3]))
             return self.reference(x, size, setting, drawn)
 
-        if not self.fused_on:  # which, like the kernel, rounds a 16-bit result only once
+        tensors = [x, setting] if isinstance(setting, Tensor) else [x]
+        if not self.fused_on or not all(map(can_fuse, tensors)):
+            # Like the kernel, this rounds a 16-bit result only once.
             return in_pytorch(x.to(wide_dtype(x)), setting)
-        if not can_fuse(x) or (isinstance(setting, Tensor) and not can_fuse(setting)):
-            return in_pytorch(x, setting)
         reduction = self.reduction(x.shape[2], x.shape[3], drawn)
         if not isinstance(setting, Tensor):
             setting = _as_tensor(setting or 0.0)

@@ -184,7 +184,7 @@ def _run(
     padding: Sequence[int] = (0, 0),
     ceil_mode: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    pool = implementation("regularized", backend, x).pool
+    pool = implementation("regularized", backend, x, channels_last).pool
     windows = as_windows(kernel, stride, padding, ceil_mode)
     out, index = _outputs(x, channels_last, windows)
     if x.numel():

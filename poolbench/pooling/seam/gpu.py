@@ -23,7 +23,6 @@ from ..selection.reference import wide_dtype
 MAX_SIDE = 1024  # beyond it, a strip no longer fits in registers
 MAX_BAND_CELLS = 32  # rows of a band times columns of a strip: all of them are unrolled
 MAX_REGISTERS = 255  # or the assembler spills to fit in more programs, which are rarely there
-EXACT_ARITHMETIC = {"enable_fp_fusion": False, "enable_reflect_ftz": False}
 
 LANES = tl.constexpr(32)
 PATH_ROWS = tl.constexpr(16)  # the steps that an int32 holds
@@ -346,7 +345,7 @@ def _plan_launches(shape: Size, pooled: Size, channels_last: bool) -> tuple[Laun
         CHANNELS_LAST=channels_last,
         PLANES_SIZE=planes_size,
         BLOCK=THREADS,
-        **EXACT_ARITHMETIC,
+        **_compiler_options(),
     )
     return guide, Launch(
         _carve_kernel,
@@ -359,9 +358,14 @@ def _plan_launches(shape: Size, pooled: Size, channels_last: bool) -> tuple[Laun
         HORIZONTAL_BAND=horizontal_band,
         PLANES_SIZE=planes_size,
         RECORDS_SIZE=records_size,
-        maxnreg=MAX_REGISTERS,
-        **EXACT_ARITHMETIC,
+        **_compiler_options(maxnreg=MAX_REGISTERS),
     )
+
+
+def _compiler_options(**for_nvidia: int) -> dict[str, int]:
+    """For exact arithmetic. On ROCm, Triton raises a KeyError for NVIDIA's options."""
+    nvidia = {} if torch.version.hip else {"enable_reflect_ftz": False, **for_nvidia}
+    return {"enable_fp_fusion": False, **nvidia}
 
 
 def _plan(rows: int, columns: int) -> tuple[int, int, int]:

@@ -151,7 +151,7 @@ def _allocate(
 def _run(
     x: Tensor, channels_last: bool, height: int, width: int, backend: str
 ) -> tuple[Tensor, Tensor]:
-    pool = implementation("seam", backend, x).pool
+    pool = implementation("seam", backend, x, channels_last).pool
     out, index = _allocate(x, channels_last, height, width, backend)
     if x.numel():
         pool(dense(x, channels_last), out, index, channels_last)

@@ -110,7 +110,7 @@ def _run(
     padding: Sequence[int] | None,
     backend: str,
 ) -> Tensor:
-    scatter = implementation("selection", backend, grad).scatter
+    scatter = implementation("selection", backend, grad, channels_last).scatter
     grad_x = _allocate(grad, index, channels_last, height, width)
     if grad.numel():
         grad, index = dense(grad, channels_last), dense(index, channels_last)

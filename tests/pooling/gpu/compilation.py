@@ -30,21 +30,33 @@ class Binary:
 
 def compile_case(case, capability):
     """The kernels of a forward and a backward pass, in the order of their launches."""
+    return [_describe(*launch) for launch in _compile(case, GPUTarget("cuda", capability, 32))]
+
+
+def compile_for_rocm(case):
+    """The names of those kernels that have code for an AMD MI300."""
+    with patch.object(torch.version, "hip", "7.0"):
+        launches = _compile(case, GPUTarget("hip", "gfx942", 64))
+    return [kernel.name for kernel, _ in launches if kernel.asm["hsaco"]]
+
+
+def _compile(case, target):
     triton.runtime.driver.set_active(
         SimpleNamespace(
-            get_current_device=lambda: capability,  # Triton keeps one target for each device
+            get_current_device=lambda: target.arch,  # Triton keeps one target for each device
             get_current_stream=lambda device: 0,
-            get_current_target=lambda: GPUTarget("cuda", capability, 32),
+            get_current_target=lambda: target,
         )
     )
-    binaries, run = [], triton.JITFunction.run
+    seam._plan_launches.cache_clear()
+    launches, run = [], triton.JITFunction.run
 
     def compile_only(kernel, *args, grid, warmup, **kwargs):
-        binaries.append(_describe(run(kernel, *args, grid=grid, warmup=True, **kwargs), grid))
+        launches.append((run(kernel, *args, grid=grid, warmup=True, **kwargs), grid))
 
     with patch.object(triton.JITFunction, "run", compile_only):
         _forward_and_backward(case)
-    return binaries
+    return launches
 
 
 def _forward_and_backward(case):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 from pooling.cases import Case
-from pooling.gpu.compilation import compile_case
+from pooling.gpu.compilation import compile_case, compile_for_rocm
 
 REGULARIZED = ["_vote_kernel", "_select_kernel", "_collect_kernel"]
 SEAM = ["_guide_kernel", "_carve_kernel", "_copy_selected_kernel", "_copy_selected_kernel"]
@@ -61,3 +61,8 @@ def test_seam_rows_exchange_costs_without_barriers(build):
     carve = build(CARVED)[1]
     assert carve.shared_bytes == 0
     assert carve.ptx.count("bar.sync") == 3 + 1 + 3  # a vertical seam, transposing, a horizontal
+
+
+@pytest.mark.parametrize("case", [PADDED, Case((2, 4, 8, 8), size=(4, 4))], ids=str)
+def test_compiles_for_rocm(compiler, case):
+    assert compiler.submit(compile_for_rocm, case).result() == (SEAM if case.size else REGULARIZED)

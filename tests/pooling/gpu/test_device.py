@@ -60,6 +60,7 @@ def test_seams_repeat_on_a_busy_device(cuda):
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 def test_never_waits_for_the_device(cuda, case):
     x = case.input(cuda)
+    forward_and_backward(case.pool, x)  # the first call checks the kernels, and waits for that
     torch.cuda.set_sync_debug_mode("error")
     try:
         forward_and_backward(case.pool, x)

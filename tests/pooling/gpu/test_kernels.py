@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pooling import cases
 from pooling.cases import EXAMPLES, FINITE, VALUES, Case, storage
+from pooling.gpu import first_use
 
 
 def shapes(heights, widths):
@@ -96,3 +97,13 @@ def test_backward_repeats(run):
 
 def test_seam_refuses_a_map_beyond_its_limit(run):
     run(cases.check_refusal, Case((1, 1, 2, 1025), size=(1, 1)))
+
+
+@pytest.mark.parametrize("operator", ["regularized", "seam", "selection"])
+@pytest.mark.parametrize("fault", ["wrong", "raises"])
+def test_a_faulty_kernel_is_replaced_by_its_reference_with_one_warning(run, operator, fault):
+    run(first_use.check_planted_fault, operator, fault)
+
+
+def test_right_kernels_are_checked_once_and_kept(run):
+    run(first_use.check_right_kernels)

@@ -4,7 +4,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from poolbench.models.pool_validation import check_against_reference
+from poolbench.models.pools import resolve_pools
 from poolbench.pooling.arguments import windows
+from poolbench.pooling.published import fused
 from poolbench.pooling.registry import POOLS, RESERVED_NAMES
 
 PUBLISHED = [name for name in POOLS if name not in RESERVED_NAMES]
@@ -168,3 +171,11 @@ class TestOnCuda:
         expected = value_and_gradients(build(name).eval(), x)
         actual = value_and_gradients(build(name, fast=True).eval().cuda(), x.cuda())
         torch.testing.assert_close(actual, expected, atol=1e-3, rtol=1e-3, check_device=False)
+
+
+@pytest.mark.parametrize("label", ["soft", "stochastic", "lp", "mixed", "blur", "s3"])
+def test_without_its_kernel_a_pool_passes_its_check_in_bfloat16(label, monkeypatch):
+    """As on a GPU, at the overlapping and padded windows of a ResNet's stem."""
+    monkeypatch.setattr(fused, "can_fuse", lambda _: False)
+    pool = resolve_pools([label], 3, 2)[0].at(windows(3, 2, 1))
+    check_against_reference(pool, torch.empty(4, 64, 32, 32, dtype=torch.bfloat16))
