@@ -1,11 +1,12 @@
 """Building a user's module so that training it changes nothing outside it."""
 
-import copy
 from collections.abc import Callable
 from typing import TypeVar
 
 import torch
 from torch import nn
+
+from .pooling.copying import copy_module
 
 Built = TypeVar("Built")
 
@@ -18,7 +19,7 @@ def build_unshared(build: Callable[[], Built]) -> Built:
     with torch.random.fork_rng([]):
         first = build()
     second = build()
-    return copy.deepcopy(second) if _addresses(first) & _addresses(second) else second
+    return copy_module(second) if _addresses(first) & _addresses(second) else second
 
 
 def _addresses(module: object) -> set[int]:

@@ -58,8 +58,12 @@ class DataConfig(Section):
         "bilinear", "how images are resized"
     )
     crop_pct: float | None = setting(
-        None, "resize to size / crop_pct and crop the centre; null crops nothing", gt=0, le=1
+        None, "resize to size / crop_pct and crop the centre; null crops nothing", gt=0, le=2
     )
+    crop_mode: Literal["center", "squash", "border"] = setting(
+        "center", "which sides are resized to that: the shorter, both, or the longer"
+    )
+    fill: int = setting(0, "the grey level where the crop reaches past the picture", ge=0, le=255)
     channels: Literal[1, 3] | None = setting(None, "1 for grey, 3 for RGB; null keeps the data's")
     test: float = setting(0.2, "the share held out where the data has no test set", gt=0, lt=1)
     test_last: Count | None = setting(None, "test on the last so many of each class instead")
@@ -99,6 +103,8 @@ class DataConfig(Section):
     def _no_setting_is_ignored(self) -> Self:
         if self.crop_pct and not self.size:
             raise ValueError("data.crop_pct: a crop needs a size. Set data.size, or drop it")
+        if not self.crop_pct and (self.crop_mode != "center" or self.fill):
+            raise ValueError("data.crop_mode: it and data.fill need a crop. Set data.crop_pct")
         if self.folds and self.test_limit:
             raise ValueError("data.folds: folds test on every image. Set data.test_limit to null")
         return self
@@ -172,7 +178,9 @@ class TrainConfig(Section):
     batch_size: Count = setting(50, "the images in one step")
     optimizer: Literal["sgd", "adam", "adamw"] = setting("adam", "the optimizer")
     lr: float = setting(3e-3, "the learning rate", gt=0)
-    head_lr_factor: float = setting(1.0, "what multiplies it in the last layer", gt=0)
+    head_lr_factor: float = setting(
+        1.0, "what multiplies it in the layers that score the classes", gt=0
+    )
     momentum: Fraction = setting(0.0, "SGD's momentum")
     nesterov: bool = setting(False, "use Nesterov's form of that momentum")
     betas: list[Fraction] = setting([0.9, 0.999], "Adam's two betas", min_length=2, max_length=2)

@@ -13,6 +13,8 @@ class Resizing:
     size: tuple[int, int] | None = None  # height and width; None keeps each picture's own
     interpolation: str = "bilinear"
     crop_pct: float | None = None  # None resizes the whole picture, whatever its aspect ratio
+    crop_mode: str = "center"
+    fill: int = 0
 
     def apply(self, picture: Image.Image) -> Image.Image:
         """With `crop_pct`, every length is rounded as in timm's evaluation transform."""
@@ -21,16 +23,34 @@ class Resizing:
         (height, width), method = self.size, Image.Resampling[self.interpolation.upper()]
         if self.crop_pct is None:
             return picture.resize((width, height), method)
-        least = [math.floor(side / self.crop_pct) for side in (width, height)]
-        scale = min(picture.width / least[0], picture.height / least[1])
-        if height == width:
-            wide, high = (int(least[0] * side / min(picture.size)) for side in picture.size)
-        else:
-            wide, high = (round(side / scale) for side in picture.size)
-        left, top = round((wide - width) / 2), round((high - height) / 2)
-        box = left, top, left + width, top + height
+        target = [max(1, math.floor(side / self.crop_pct)) for side in (width, height)]
+        wide, high = self._size_before_crop(picture, *target)
+        left, top = _crop_start(wide, width), _crop_start(high, height)
         if wide * high > MAX_PIXELS:  # a thin strip would fill the memory, so it is cropped first
-            x0, y0, x1, y1 = (edge * scale for edge in box)
-            inside = x0, y0, min(x1, picture.width), min(y1, picture.height)
-            return picture.resize((width, height), method, inside)
-        return picture.resize((wide, high), method).crop(box)
+            x0, y0, x1, y1 = max(left, 0), max(top, 0), left + width, top + height
+            x1, y1, across, down = min(x1, wide), min(y1, high), *picture.size
+            part = x0 * across / wide, y0 * down / high, x1 * across / wide, y1 * down / high
+            resized, left, top = (
+                picture.resize((x1 - x0, y1 - y0), method, part),
+                left - x0,
+                top - y0,
+            )
+        else:
+            resized = picture.resize((wide, high), method)
+        cropped = Image.new(picture.mode, (width, height), (self.fill,) * len(picture.getbands()))
+        cropped.paste(resized, (-left, -top))
+        return cropped
+
+    def _size_before_crop(self, picture: Image.Image, width: int, height: int) -> list[int]:
+        if self.crop_mode == "squash":
+            return [width, height]
+        if self.crop_mode == "center" and height == width:
+            return [int(width * side / min(picture.size)) for side in picture.size]
+        choose = min if self.crop_mode == "center" else max
+        scale = choose(picture.width / width, picture.height / height)
+        return [max(1, round(side / scale)) for side in picture.size]
+
+
+def _crop_start(side: int, cropped: int) -> int:
+    """Negative where the crop is larger than the picture."""
+    return round((side - cropped) / 2) if side >= cropped else -((cropped - side) // 2)

@@ -39,7 +39,9 @@ def load_dataset(
     """
     is_registered = config.source.startswith(PLUGIN_PREFIX)
     source = find_dataset(config.source) if is_registered else config.source
-    resizing = Resizing(config.sides, config.interpolation, config.crop_pct)
+    resizing = Resizing(
+        config.sides, config.interpolation, config.crop_pct, config.crop_mode, config.fill
+    )
     options = Options(resizing, tuple(config.classes or ()), rendering=None)
 
     def load() -> Dataset:

@@ -1,15 +1,14 @@
 """Networks by name, each built around the pool under test."""
 
-import torch
-from torch import Tensor, nn
-
 from ..config.schema import NETWORK_DEFAULTS, ModelConfig
 from ..results.spec import Pool
 from .base import Network
+from .normalization import Normalize
 from .papers import PaperNetwork
 from .registered import RegisteredNetwork
 from .resnet import FiveConv, ResNet
 from .swapped import SwappedNetwork
+from .weights import keys_of_other_shape
 
 
 def build_network(
@@ -30,12 +29,11 @@ def build_network(
     else:
         network = RegisteredNetwork(config.name, pool, image_shape, classes, seed)
     if config.mean and config.std:
-        # A hook and buffers that are not saved leave the module's class and state dict as they are.
-        for name, values in ("input_mean", config.mean), ("input_std", config.std):
-            network.inner.register_buffer(name, torch.tensor(values)[:, None, None], False)
-        network.inner.register_forward_pre_hook(_normalize)
+        network.normalize = Normalize(config.mean, config.std)
     return network
 
 
-def _normalize(module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-    return (inputs[0] - module.get_buffer("input_mean")) / module.get_buffer("input_std")
+def head_keys(config: ModelConfig, pool: Pool, image_shape: tuple[int, ...]) -> set[str]:
+    """The names of the parameters whose shapes follow the number of classes."""
+    one, other = (build_network(config, pool, image_shape, classes, 0) for classes in (2, 3))
+    return keys_of_other_shape(dict(one.named_parameters()), dict(other.named_parameters()))

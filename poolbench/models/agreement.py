@@ -4,7 +4,6 @@ Each layer is given the input that it had on the CPU. Otherwise rounding errors 
 layer to layer, and move maxima and seams, until a right network differed as much as a wrong one.
 """
 
-import copy
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -17,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ..pooling.arguments import memory_format
+from ..pooling.copying import copy_module
 from ..seeding import seed_globally
 
 TOLERANCE = 0.01  # of a tensor's norm
@@ -40,11 +40,11 @@ def find_difference(
     for training in (True, False):
         try:
             random_functions = _find_random_functions(module.train(training), x)
-            expected = _Pass(copy.deepcopy(module), x, random_functions, {})
+            expected = _Pass(copy_module(module), x, random_functions, {})
         except (Exception, SystemExit):
             return None
         try:
-            moved = copy.deepcopy(module).to(device, memory_format=order)  # type: ignore[call-overload]
+            moved = copy_module(module).to(device, memory_format=order)  # type: ignore[call-overload]
             actual = _Pass(
                 moved, x.to(device, memory_format=order), random_functions, expected.maps
             )
@@ -143,7 +143,7 @@ def _find_random_functions(module: nn.Module, x: Tensor) -> set[Callable]:
                 found.add(func)
             return result
 
-    copied = copy.deepcopy(module)
+    copied = copy_module(module)
     with Watch():
         copied(x.clone())
     return found

@@ -1,6 +1,7 @@
 """What every network offers to training and to the reports."""
 
 from collections import OrderedDict
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,10 @@ class Network(nn.Module):
 
     trains_on_one_image = False  # batch norm has no statistics to take from one
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.normalize: nn.Module = nn.Identity()
+
     @property
     def pools(self) -> list[nn.Module]:
         """Each instance of the pool under test."""
@@ -24,11 +29,6 @@ class Network(nn.Module):
         """The other layers whose output a report shows, with their captions."""
         raise NotImplementedError
 
-    @property
-    def inner(self) -> nn.Module:
-        """The module that `unwrap` returns."""
-        return self
-
     def unwrap(self) -> nn.Module:
         """The module as a user would build it. This network must not be used afterwards."""
         return self
@@ -37,11 +37,8 @@ class Network(nn.Module):
         """What each key of this state dict is called in the unwrapped module's."""
         return {key: key for key in self.state_dict()}
 
-    def head_parameters(self) -> list[nn.Parameter]:
-        """Those of the last linear layer or convolution that is no part of a pool."""
-        in_pools = {layer for pool in self.pools for layer in pool.modules()}
-        layers = [m for m in self.modules() if isinstance(m, nn.Linear | nn.Conv2d)]
-        return next(([*m.parameters()] for m in reversed(layers) if m not in in_pools), [])
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        self.load_state_dict(with_versions(weights, self))
 
     def start_epoch(self, seed: int, epoch: int, device: torch.device) -> None:
         seed_globally(seed, "pool", epoch)
@@ -49,6 +46,13 @@ class Network(nn.Module):
             if isinstance(layer, PairedDropout):
                 layer.generator = torch.Generator(device)
                 layer.generator.manual_seed(stream_seed(seed, "dropout", name, epoch))
+
+
+def with_versions(weights: Mapping[str, Tensor], module: nn.Module) -> dict[str, Tensor]:
+    """`weights` as a state dict of `module`. MNASNet refuses one without its layers' versions."""
+    state = OrderedDict(weights)
+    state._metadata = module.state_dict()._metadata  # type: ignore[attr-defined]
+    return state
 
 
 class PairedDropout(nn.Module):

@@ -1,6 +1,8 @@
 """The networks of timm and torchvision, and the input that each was trained on."""
 
 import os
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -10,12 +12,17 @@ from unittest.mock import patch
 from torch import Tensor, nn
 
 from ..errors import InputError, suggest
+from .base import with_versions
+
+_OLD_DENSENET_KEY = re.compile(r"(denselayer\d+\.(?:norm|conv))\.([12])")
+_AUXILIARY_HEAD = re.compile(r"(aux\d|AuxLogits)\.")
 
 
 @dataclass(frozen=True)
 class Preprocessing:
     size: tuple[int, int]
-    crop_pct: float | None
+    crop_pct: float
+    crop_mode: str
     interpolation: str
     mean: list[float]
     std: list[float]
@@ -26,8 +33,11 @@ class LibraryModel(Protocol):
     weights_name: str | None  # of the pretrained weights, if there are any
     preprocessing: Preprocessing
 
-    def create(self, channels: int, classes: int, for_own_weights: bool) -> nn.Module:
-        """With random weights. `for_own_weights` means that the pretrained ones will be loaded."""
+    def create(self, channels: int, classes: int, is_pretrained: bool) -> nn.Module:
+        """With random weights. `is_pretrained` means that trained ones will be loaded."""
+
+    def load(self, state: Mapping[str, Tensor], channels: int, classes: int) -> nn.Module:
+        """With the weights of `state`. Raises if a key is missing, unexpected or misshapen."""
 
     def create_pretrained(self) -> nn.Module: ...
 
@@ -50,15 +60,29 @@ class TimmModel:
         found = timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
         self.name, self.version = name, f"timm {timm.__version__}"
         self.weights_name = (found.tag or "default") if found.has_weights else None
-        share = None if found.crop_mode == "squash" else found.crop_pct
+        crop = found.crop_pct, found.crop_mode
         self.preprocessing = Preprocessing(
-            found.input_size[1:], share, found.interpolation, [*found.mean], [*found.std]
+            found.input_size[1:], *crop, found.interpolation, [*found.mean], [*found.std]
         )
 
-    def create(self, channels: int, classes: int, for_own_weights: bool) -> nn.Module:
+    def create(self, channels: int, classes: int, is_pretrained: bool) -> nn.Module:
         import timm
 
         return timm.create_model(self.name, in_chans=channels, num_classes=classes)
+
+    def load(self, state: Mapping[str, Tensor], channels: int, classes: int) -> nn.Module:
+        """timm renames the keys of its older checkpoints, and adapts the stem to the channels."""
+        import timm
+
+        # It loads strictly only if the weights are said to have as many classes as the model.
+        source = {"state_dict": dict(state), "num_classes": classes, "label_offset": 0}
+        return timm.create_model(
+            self.name,
+            pretrained=True,
+            pretrained_cfg_overlay=source | {"custom_load": False},
+            in_chans=channels,
+            num_classes=classes,
+        )
 
     def create_pretrained(self) -> nn.Module:
         import timm
@@ -87,10 +111,10 @@ class TorchvisionModel:
         # Half a pixel more, since the resized side is rounded down.
         share = min(1.0, round(side / (resized + 0.5), 4))
         self.preprocessing = Preprocessing(
-            (side, side), share, used.interpolation.value, used.mean, used.std
+            (side, side), share, "center", used.interpolation.value, used.mean, used.std
         )
 
-    def create(self, channels: int, classes: int, for_own_weights: bool) -> nn.Module:
+    def create(self, channels: int, classes: int, is_pretrained: bool) -> nn.Module:
         from torchvision import models
 
         options: dict[str, Any] = {}
@@ -98,9 +122,21 @@ class TorchvisionModel:
             options = {
                 "aux_logits": False,
                 "init_weights": True,
-                "transform_input": for_own_weights,
+                "transform_input": is_pretrained,
             }
         return models.get_model(self.name, num_classes=classes, **options)
+
+    def load(self, state: Mapping[str, Tensor], channels: int, classes: int) -> nn.Module:
+        """torchvision loads only its own downloads, so this repeats what it does to their keys."""
+        module = self.create(channels, classes, is_pretrained=True)
+        kept = {
+            _OLD_DENSENET_KEY.sub(r"\1\2", key): value
+            for key, value in state.items()
+            if not _AUXILIARY_HEAD.match(key)
+        }
+        counters = {k: v for k, v in module.state_dict().items() if "num_batches_tracked" in k}
+        module.load_state_dict(with_versions(counters | kept, module))
+        return module
 
     def create_pretrained(self) -> nn.Module:
         from torchvision import models

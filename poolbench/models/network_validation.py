@@ -1,6 +1,5 @@
 """The checks that a user's network must pass, with max pooling as its pool."""
 
-import copy
 from functools import lru_cache
 
 import torch
@@ -11,6 +10,7 @@ from ..errors import InputError, suggest
 from ..plugins import user_traceback
 from ..plugins.registry import NETWORKS, Registered
 from ..pooling.arguments import Windows
+from ..pooling.copying import copy_module
 from ..results.spec import Pool, Size
 from .registered import RegisteredNetwork
 from .wrapped import Slot
@@ -48,7 +48,7 @@ def _validate(
     layout = torch.contiguous_format
     try:
         # A copy, since training warms up on one.
-        network = copy.deepcopy(RegisteredNetwork(name, max_pool, image_shape, CLASSES, seed=0))
+        network = copy_module(RegisteredNetwork(name, max_pool, image_shape, CLASSES, seed=0))
         for slot in network.slots.values():
             slot.register_forward_pre_hook(record)
         for layout in (torch.contiguous_format, torch.channels_last):  # both are timed

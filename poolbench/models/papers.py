@@ -35,7 +35,7 @@ class PaperNetwork(Network):
         self.stem[0].requires_grad_(not config.freeze_first)
 
     def forward(self, x: Tensor) -> Tensor:
-        maps = self.blocks(self.pool(self.stem(x)))
+        maps = self.blocks(self.pool(self.stem(self.normalize(x))))
         # Equal to maps.flatten(1), whose gradient would be NCHW and slow the ReLU before it.
         pixels = maps.permute(0, 2, 3, 1).flatten(1).unflatten(1, (-1, self.channels))
         return self.head(pixels.transpose(1, 2).flatten(1))

@@ -1,6 +1,5 @@
 """The checks that a pool must pass before it is trained or timed."""
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +11,7 @@ from ..devices import prepare
 from ..errors import InputError, RunError
 from ..plugins.tracebacks import user_traceback, where_defined
 from ..pooling import arguments
+from ..pooling.copying import copy_module
 from ..pooling.registry import POOLS
 from ..results.spec import Pool
 from ..seeding import seed_globally
@@ -36,7 +36,7 @@ def validate_pool(
             return
         if not isinstance(layer, nn.Module):
             raise TypeError(f"the builder must return an nn.Module, not {type(layer).__name__}")
-        layer = copy.deepcopy(layer).to(device)  # training warms up on a copy
+        layer = copy_module(layer).to(device)  # training warms up on a copy
 
     x = torch.empty(2, *map_shape, device=prepare(device))  # which turns tf32 off
     x = x.contiguous(memory_format=arguments.memory_format(layout == "channels_last"))
@@ -102,7 +102,7 @@ def _gradient(y: Tensor, x: Tensor, upstream: Tensor) -> Tensor:
 def passes_gradient(layer: nn.Module, like: Tensor) -> bool:
     """Whether any gradient gets from the output to an input such as `like`, as the layer trains."""
     x = _fractions(like).requires_grad_()
-    y = copy.deepcopy(layer).train()(x.relu())
+    y = copy_module(layer).train()(x.relu())
     return bool(_gradient(y, x, _fractions(y)).any())
 
 

@@ -1,6 +1,5 @@
 """The user's own networks."""
 
-import copy
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from ..plugins.registry import NETWORKS
 from ..pooling import arguments
 from ..pooling.alignment import align_branches
 from ..pooling.arguments import Size
+from ..pooling.copying import copy_module
 from ..pooling.sites import find_sites
 from ..results.spec import Pool
 from ..seeding import seed_globally, stream_seed
@@ -87,7 +87,7 @@ class RegisteredNetwork(WrappedNetwork):
 
     def _align_branches(self, image_shape: tuple[int, ...]) -> None:
         """Raises ValueError if a pool that moves the sampling grid would misalign two branches."""
-        plain = copy.deepcopy(self)
+        plain = copy_module(self)
         for slot in plain.slots.values():
             slot.pool = nn.MaxPool2d(*slot.windows[:3], ceil_mode=slot.windows.ceil_mode)
         try:

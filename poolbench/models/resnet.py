@@ -48,7 +48,7 @@ class ResNet(Network):
 
     def forward(self, x: Tensor) -> Tensor:
         first, *others = self.blocks
-        x = first(self.stem(x))
+        x = first(self.stem(self.normalize(x)))
         for pool, block in zip(self.downsampling, others, strict=True):
             # Before the branches part: pooled apart, they would keep different pixels to add up.
             x = block(pool(x))

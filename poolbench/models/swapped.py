@@ -12,7 +12,7 @@ from ..pooling.swapping import replace_sites
 from ..results.spec import Pool
 from ..seeding import seed_globally
 from .libraries import library_model
-from .weights import load_pretrained
+from .weights import create_pretrained
 from .wrapped import Slot, WrappedNetwork, draw_seed
 
 
@@ -28,9 +28,8 @@ class SwappedNetwork(WrappedNetwork):
     ) -> None:
         super().__init__()
         seed_globally(seed, "weights")
-        self.body = _create(config, image_shape[0], classes)
-        if pretrained and config.pretrained:
-            load_pretrained(self.body, config, classes)
+        create = create_pretrained if pretrained and config.pretrained else _create
+        self.body = create(config, image_shape[0], classes)
         sites = library_sites(config, image_shape)
         self._originals: list[nn.Module] = []
         self._hooks: list[torch.utils.hooks.RemovableHandle] = []
@@ -73,7 +72,7 @@ def _sites(config_json: str, image_shape: tuple[int, ...]) -> Sites | str:
     try:
         with torch.no_grad():
             module(example)
-    except (RuntimeError, AssertionError, ValueError) as error:
+    except (RuntimeError, AssertionError, ValueError, IndexError) as error:
         raise InputError(
             f"data.size: {config.name} fails on images of {'x'.join(map(str, image_shape))}: "
             f"{error}. Check data.size and data.channels."
@@ -85,7 +84,7 @@ def _sites(config_json: str, image_shape: tuple[int, ...]) -> Sites | str:
 
 
 def _create(config: ModelConfig, channels: int, classes: int) -> nn.Module:
-    return library_model(config.name).create(channels, classes, config.pretrained is True)
+    return library_model(config.name).create(channels, classes, bool(config.pretrained))
 
 
 def _draw(*_: object) -> None:

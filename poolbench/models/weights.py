@@ -1,6 +1,7 @@
 """Pretrained weights for a timm or torchvision network, from its library or from a file."""
 
-import re
+import textwrap
+from argparse import Namespace
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -13,9 +14,9 @@ from ..errors import InputError
 from ..storage import checksum
 from .libraries import download_weights, library_model
 
-_CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model")  # where training scripts put them
+# Where training scripts put the weights. Like timm, this prefers their moving average.
+_CHECKPOINT_KEYS = ("state_dict_ema", "model_ema", "state_dict", "model_state_dict", "model")
 _WRAPPER_PREFIXES = ("module.", "_orig_mod.", "model.")  # DataParallel, torch.compile, Lightning
-_UNUSED = re.compile(r"(aux\d|AuxLogits)\.|.*num_batches_tracked")
 
 
 def describe_origin(config: ModelConfig) -> str:
@@ -38,20 +39,29 @@ def pretrained_state(config: ModelConfig) -> Mapping[str, Tensor]:
     return _read(path, path.stat().st_mtime_ns)
 
 
-def load_pretrained(module: nn.Module, config: ModelConfig, classes: int) -> None:
-    """A head for another number of classes keeps its new random weights."""
-    own, given = module.state_dict(), dict(pretrained_state(config))
+def create_pretrained(config: ModelConfig, channels: int, classes: int) -> nn.Module:
+    """A head for another number of classes is replaced by one with random weights."""
+    library, given = library_model(config.name), dict(pretrained_state(config))
+    fresh = library.create(channels, classes, is_pretrained=True).state_dict()
     for prefix in _WRAPPER_PREFIXES * 2:
-        if all(key.startswith(prefix) and key not in own for key in given):
+        if all(key.startswith(prefix) and key not in fresh for key in given):
             given = {key.removeprefix(prefix): value for key, value in given.items()}
-    fitting = {k: value for k, value in given.items() if k in own and value.shape == own[k].shape}
-    head = {key for key, value in own.items() if value.shape[:1] == (classes,)}
-    if wrong := [k for k in own | given if k not in fitting.keys() | head and not _UNUSED.match(k)]:
+    other = library.create(channels, classes + 1, is_pretrained=True).state_dict()
+    head = {key: fresh[key] for key in keys_of_other_shape(fresh, other)}
+    if keys_of_other_shape(head, given):
+        given |= head
+    try:
+        return library.load(given, channels, classes)
+    except Exception as error:  # the libraries' filters of keys raise errors of many kinds
         raise InputError(
-            f"model.pretrained: the weights do not fit {config.name}. {len(wrong):,} keys are "
-            f"missing, unexpected or of another shape, such as {', '.join(wrong[:3])}."
-        )
-    module.load_state_dict(fitting, strict=False)
+            f"model.pretrained: the weights do not fit {config.name}. "
+            + textwrap.shorten(str(error), 300, placeholder=" ...")
+        ) from None
+
+
+def keys_of_other_shape(state: Mapping[str, Tensor], other: Mapping[str, Tensor]) -> set[str]:
+    """The keys of `state` that `other` lacks, or has with another shape."""
+    return {key for key in state if key not in other or state[key].shape != other[key].shape}
 
 
 def _file(config: ModelConfig) -> Path:
@@ -67,13 +77,16 @@ def _read(path: Path, _modified: int) -> Mapping[str, Tensor]:
             from safetensors.torch import load_file
 
             return dict(load_file(path))
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals([Namespace]):  # a training script's arguments
+            state = torch.load(path, map_location="cpu", weights_only=True)
     except ImportError:
         raise InputError("model.pretrained: run `pip install safetensors` to read it.") from None
     except Exception:  # a damaged file raises nearly anything
         state = None
     if isinstance(state, Mapping):
-        state = next((state[key] for key in _CHECKPOINT_KEYS if key in state), state)
+        parts = map(state.get, _CHECKPOINT_KEYS)
+        state = next((part for part in parts if isinstance(part, Mapping)), state)
+        state = {key: value for key, value in state.items() if key != "n_averaged"}  # AveragedModel
     if not isinstance(state, Mapping) or not all(isinstance(v, Tensor) for v in state.values()):
         raise InputError(
             f"model.pretrained: {path} is damaged, or holds more than tensors, which could run "

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ..pooling.arguments import Windows
 from .base import Network
+from .normalization import Normalize, Normalized
 
 
 def draw_seed() -> int:
@@ -45,18 +46,15 @@ class WrappedNetwork(Network):
     body: nn.Module
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.body(x)
-
-    @property
-    def inner(self) -> nn.Module:
-        return self.body
+        return self.body(self.normalize(x))
 
     def unwrap(self) -> nn.Module:
         for parent in list(self.modules()):
             for name, child in parent._modules.items():  # which lists a shared pool each time
                 if isinstance(child, Slot):
                     parent._modules[name] = child.pool
-        return self.body
+        is_normalized = isinstance(self.normalize, Normalize)
+        return Normalized(self.normalize, self.body) if is_normalized else self.body
 
     def unwrapped_keys(self) -> dict[str, str]:
         modules = self.named_modules(remove_duplicate=False)

@@ -4,6 +4,7 @@ This package imports nothing else of poolbench.
 """
 
 from . import baselines, published
+from .containers import PooledConv2d
 from .registry import create_pool, register
 from .regularized.layer import RegularizedPool2d, regularized_pool2d
 from .seam.layer import SeamPool2d, seam_pool2d
@@ -12,6 +13,7 @@ from .swapping import Swapped, replace_sites, swap
 
 __all__ = [
     "LeftAlone",
+    "PooledConv2d",
     "RegularizedPool2d",
     "SeamPool2d",
     "Site",

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from .torch_internals import may_be_transformed
+
 Size = int | Sequence[int]
 Pair = tuple[int, int]
 
@@ -151,3 +153,9 @@ def is_channels_last(x: Tensor) -> bool:
 
 def memory_format(channels_last: bool) -> torch.memory_format:
     return torch.channels_last if channels_last else torch.contiguous_format
+
+
+def dense(x: Tensor, channels_last: bool) -> Tensor:
+    if channels_last and may_be_transformed():  # since `vmap` refuses that memory format
+        return x.movedim(1, 3).contiguous().movedim(3, 1)
+    return x.contiguous(memory_format=memory_format(channels_last))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from . import arguments
-from .arguments import Size, is_channels_last, memory_format
+from .arguments import Size, dense, is_channels_last
 from .registry import register
 from .tracing import TracedAsLeaf
 
@@ -38,8 +38,7 @@ class PaddedAvgPool2d(nn.AvgPool2d, TracedAsLeaf):
             return self.record_call(x)
         if not (x.is_cuda and x.dim() == 4 and is_channels_last(x)):
             return super().forward(x)
-        pooled = super().forward(x.clone(memory_format=torch.contiguous_format))
-        return pooled.contiguous(memory_format=torch.channels_last)
+        return dense(super().forward(x.contiguous()), channels_last=True)
 
 
 class Strided(TracedAsLeaf):
@@ -59,8 +58,7 @@ class Strided(TracedAsLeaf):
         top, left = (kernel[0] - 1) // 2, (kernel[1] - 1) // 2
         rows = slice(top, top + (height - 1) * down + 1, down)
         columns = slice(left, left + (width - 1) * across + 1, across)
-        layout = memory_format(x.dim() == 4 and is_channels_last(x))
-        return x[..., rows, columns].clone(memory_format=layout)
+        return dense(x[..., rows, columns].clone(), x.dim() == 4 and is_channels_last(x))
 
     def extra_repr(self) -> str:
         return str(self.windows)

@@ -1,7 +1,7 @@
 """Runs a network once, and records where it downsamples and where its branches meet."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -51,9 +51,13 @@ def is_strided(module: nn.Module) -> bool:
     return max(pair("stride", module.stride or module.kernel_size)) > 1
 
 
-def record_dataflow(model: nn.Module, example: Tensor) -> Dataflow:
-    """Run `model` on `example`. The model keeps the hooks that this adds, so pass a copy."""
-    recorder = _Recorder(example)
+def record_dataflow(model: nn.Module, example: Tensor, named: Collection[str]) -> Dataflow:
+    """Run `model` on `example`. The model keeps the hooks that this adds, so pass a copy.
+
+    A pooling layer in `named` is a step even at stride 1.
+    """
+    modules = [*map(model.get_submodule, named)]
+    recorder = _Recorder(example, [module for module in modules if isinstance(module, POOL_LAYERS)])
     for name, module in model.named_modules():
         if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
             module.register_forward_pre_hook(partial(recorder.enter, name), with_kwargs=True)
@@ -64,8 +68,9 @@ def record_dataflow(model: nn.Module, example: Tensor) -> Dataflow:
 
 
 class _Recorder(TorchFunctionMode):
-    def __init__(self, example: Tensor) -> None:
+    def __init__(self, example: Tensor, named_pools: list[nn.Module]) -> None:
         super().__init__()
+        self.named_pools = named_pools
         self.steps: list[Step] = []
         self.merges: dict[tuple[Ancestry, Ancestry], None] = {}  # an ordered set
         self.origins = WeakIdKeyDictionary()
@@ -73,9 +78,12 @@ class _Recorder(TorchFunctionMode):
         self.names: list[str] = []  # of the modules that are running
         self.layers: list[nn.Module] = []  # those of them that count as one step
 
+    def _is_step(self, module: nn.Module) -> bool:
+        return is_strided(module) or module in self.named_pools
+
     def enter(self, name: str, module: nn.Module, args: Any, kwargs: Any) -> None:
         self.names.append(name)
-        if is_strided(module) or isinstance(module, TracedAsLeaf):
+        if self._is_step(module) or isinstance(module, TracedAsLeaf):
             self.layers.append(module)
 
     def leave(self, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
@@ -85,7 +93,7 @@ class _Recorder(TorchFunctionMode):
         self.layers.pop()
         if not self.layers:
             x, y = next(_tensors([args, kwargs])), next(_tensors(output))
-            if is_strided(module) or y.shape[-2:] != x.shape[-2:]:
+            if self._is_step(module) or y.shape[-2:] != x.shape[-2:]:
                 self._add_step(name, None, x, y, has_plain_input=len(args) == 1 and not kwargs)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -137,13 +145,23 @@ def _has_pixels(x: Tensor) -> bool:
 
 
 def _downsamples(function: str, args: Any, kwargs: Any, x: Tensor, y: Tensor) -> bool:
+    if re.fullmatch("conv[123]d", function):  # which shrinks a map at stride 1 too, if unpadded
+        stride = args[3] if len(args) > 3 else kwargs.get("stride", 1)
+        return max(stride if isinstance(stride, (list, tuple)) else [stride]) > 1
+    if dimensions := other_dimensions(function):
+        pooled = y.shape[-dimensions:].numel()
+        return pooled < x.shape[-dimensions:].numel() and (pooled > 1 or "adaptive" not in function)
     if x.dim() != 4 or y.dim() != 4:
         return False
     if function == "__getitem__":
         parts = args[1] if isinstance(args[1], tuple) else ()
         return any(isinstance(part, slice) and (part.step or 1) > 1 for part in parts[1:])
-    if function == "conv2d":  # which also shrinks a map at stride 1, unless it is padded
-        return max(pair("stride", args[3] if len(args) > 3 else kwargs.get("stride", 1))) > 1
     is_smaller = y.shape[2] * y.shape[3] < x.shape[2] * x.shape[3]
     is_global = "adaptive" in function and not _has_pixels(y)
     return is_smaller and not is_global and bool(_MAY_DOWNSAMPLE.search(function))
+
+
+def other_dimensions(function: str) -> int | None:
+    """1 or 3 for a function such as `max_pool1d` or `conv3d`."""
+    found = re.search("(?:pool|conv)([13])d", function)
+    return int(found[1]) if found else None

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, fx, nn
 
-from .arguments import Windows, check_maps, is_channels_last, memory_format
+from .arguments import Windows, check_maps, dense, is_channels_last
 from .tracing import TracedAsLeaf
 
 
@@ -15,14 +15,14 @@ def repeat_edges(x: Tensor, margins: tuple[int, int, int, int]) -> Tensor:
 
 def concatenate_edges(x: Tensor, margins: tuple[int, int, int, int]) -> Tensor:
     """Equals `F.pad(mode="replicate")`, whose backward on CUDA adds in no fixed order."""
-    layout = memory_format(x.dim() == 4 and is_channels_last(x))
+    channels_last = x.dim() == 4 and is_channels_last(x)
     left, right, top, bottom = margins
     whole = [-1] * (x.dim() - 2)
     before, after = x[..., :1].expand(*whole, -1, left), x[..., -1:].expand(*whole, -1, right)
     x = torch.cat([before, x, after], -1)
     above, below = x[..., :1, :].expand(*whole, top, -1), x[..., -1:, :].expand(*whole, bottom, -1)
     x = torch.cat([above, x, below], -2)
-    return x.contiguous(memory_format=layout)
+    return dense(x, channels_last)
 
 
 class Padded(TracedAsLeaf):

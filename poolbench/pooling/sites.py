@@ -1,6 +1,5 @@
 """Finds the places where a network downsamples, and says which of them a pool can replace."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,7 +10,16 @@ from torch import Tensor, nn
 
 from . import arguments
 from .arguments import Pair, Windows, compact, pair
-from .dataflow import POOL_LAYERS, Dataflow, Shape, Step, is_strided, record_dataflow
+from .copying import copy_module
+from .dataflow import (
+    POOL_LAYERS,
+    Dataflow,
+    Shape,
+    Step,
+    is_strided,
+    other_dimensions,
+    record_dataflow,
+)
 
 Kind = Literal["pool", "stride"]
 Selection = str | Sequence[str]
@@ -97,7 +105,7 @@ class Sites(Sequence[Site]):
 
 
 def _sizes(*shapes: Shape) -> str:
-    return " to ".join("x".join(map(str, shape[-3:])) for shape in shapes)
+    return " to ".join("x".join(map(str, shape[1:])) for shape in shapes)
 
 
 def find_sites(model: nn.Module, example: Tensor, sites: Selection = "pools") -> Sites:
@@ -108,6 +116,7 @@ def find_sites(model: nn.Module, example: Tensor, sites: Selection = "pools") ->
         example: One input batch.
         sites: "pools" for each `nn.MaxPool2d` and `nn.AvgPool2d` with a stride over 1, "strides"
             for each size-preserving convolution of stride 2, "all" for both, or a list of names.
+            A pool of stride 1 is replaced only by its name.
 
     Returns:
         A sequence of `Site`. Its `left_alone` has the other downsampling, each with the reason.
@@ -127,11 +136,11 @@ def find_sites(model: nn.Module, example: Tensor, sites: Selection = "pools") ->
         raise ValueError(f"model must be an nn.Module, not {type(model).__name__}")
     if not isinstance(example, Tensor):
         raise ValueError(f"example must be a tensor, one input batch, not {type(example).__name__}")
-    model = copy.deepcopy(model).eval()
+    model = copy_module(model).eval()
     names = _names(model, sites)
     with torch.no_grad(), own_random_state(example.device):
         try:
-            dataflow = record_dataflow(model, example.clone())
+            dataflow = record_dataflow(model, example.clone(), names or ())
         except Exception as error:
             shape = tuple(example.shape)
             raise ValueError(f"The model fails on the example of shape {shape}: {error}") from error
@@ -155,7 +164,7 @@ def find_sites(model: nn.Module, example: Tensor, sites: Selection = "pools") ->
     left_alone = _left_alone(model, dataflow.steps, reasons)
     for name in sorted((names or set()) - {site.name for site in selected}):
         reason = next((other.reason for other in left_alone if other.name == name), None)
-        reason = reason or "it is no pooling layer or convolution with a stride over 1"
+        reason = reason or "it is no 2D pooling layer, and no convolution with a stride over 1"
         raise ValueError(f"sites: {name} cannot be replaced: {reason}.")
     if not selected:
         raise ValueError(_nothing_found(sites, candidates, left_alone))
@@ -206,6 +215,8 @@ def _obstacles(model: nn.Module, steps: list[Step]) -> dict[int, str]:
         if step.function:
             kind = type(model.get_submodule(step.name)).__name__
             reasons[index] = f"this {kind} downsamples in its forward, with {step.function}"
+            if dimensions := other_dimensions(step.function):
+                reasons[index] = f"this {kind} is for {dimensions}D data, and all pools here are 2D"
     return reasons
 
 
@@ -228,7 +239,7 @@ def _obstacle_in_convolution(convolution: nn.Conv2d, step: Step) -> str | None:
     stride = pair("stride", convolution.stride)
     if stride != (2, 2):
         return f"its stride is {compact(stride)}, not 2"
-    if hasattr(convolution, "pool"):
+    if hasattr(convolution, "pool"):  # whose keys would be taken for the new pool's
         return "it already has an attribute named pool"
     pooled = BEFORE_CONVOLUTION.output_size(*step.input_shape[-2:])
     size = step.input_shape[-2:]

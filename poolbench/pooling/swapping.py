@@ -1,6 +1,5 @@
 """Puts a pool at the places where a network downsamples."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
@@ -10,6 +9,8 @@ import torch
 from torch import Tensor, fx, nn
 
 from .alignment import align_branches
+from .containers import PooledConv2d
+from .copying import copy_module
 from .registry import find_pool
 from .sites import Selection, Site, Sites, find_sites, own_random_state
 from .tracing import TracedAsLeaf
@@ -28,8 +29,9 @@ def swap(model: nn.Module, pool: str, example: Tensor, sites: Selection = "pools
     """Return a copy of a network that downsamples with another pool.
 
     A pooling layer becomes the pool with the same kernel, stride, padding and `ceil_mode`. A
-    strided convolution becomes the pool (kernel 3, stride 2, padding 1) and then the same
-    convolution at stride 1. All other weights keep their values and their state-dict keys.
+    strided convolution becomes a `PooledConv2d`: the pool (kernel 3, stride 2, padding 1) and then
+    the same convolution at stride 1. Hooks stay, and all other weights keep their values and their
+    state-dict keys.
 
     Args:
         model: Any network. It is not changed.
@@ -98,21 +100,19 @@ def replace_sites(model: nn.Module, sites: Sites, build: Callable[[Site], nn.Mod
     pools = tuple(built[site.name][site.channels] for site in sites)
     align_branches(sites, pools)
 
-    holder = nn.Sequential(copy.deepcopy(model))  # a parent, in case the model itself is a site
+    holder = nn.Sequential(copy_module(model))  # a parent, in case the model itself is a site
     placements = {name: _placement(holder[0], name, sites) for name in built}
     for name, by_channels in built.items():
         old = holder[0].get_submodule(name)
         pool = PoolByChannels(by_channels) if len(by_channels) > 1 else by_channels.popitem()[1]
         pool.to(*placements[name]).train(old.training)
         if isinstance(old, nn.Conv2d):
-            old.stride = (1, 1)
-            old.add_module("pool", pool)
-            # A hook keeps the convolution's class and its keys, whatever subclass it is.
-            old.register_forward_pre_hook(_pool_input)
-            continue
+            old.stride, new = (1, 1), PooledConv2d(pool, old)
+        else:
+            new = _with_hooks_of(old, pool)
         for path, module in list(holder.named_modules(remove_duplicate=False)):
             if module is old:
-                holder.set_submodule(path, pool)
+                holder.set_submodule(path, new)
     return Swapped(holder[0], sites, pools)
 
 
@@ -129,8 +129,15 @@ class PoolByChannels(TracedAsLeaf):
         return self.pools[str(int(x.shape[-3]))](x)
 
 
-def _pool_input(convolution: Any, inputs: tuple[Tensor]) -> tuple[Tensor]:
-    return (convolution.pool(inputs[0]),)
+def _with_hooks_of(old: nn.Module, new: nn.Module) -> nn.Module:
+    """The dicts of hooks are moved and not copied, so that the hooks' handles still remove them."""
+    for name, hooks in vars(old).items():
+        if name.startswith(("_forward_", "_backward_")) and isinstance(hooks, dict):
+            hooks.update(getattr(new, name))
+            setattr(new, name, hooks)
+    if old._backward_hooks:
+        new._is_full_backward_hook = new._is_full_backward_hook or old._is_full_backward_hook
+    return new
 
 
 def _placement(model: nn.Module, name: str, sites: Sites) -> tuple[torch.device, torch.dtype]:
@@ -154,7 +161,7 @@ def _check_output_size(
         return
     x = torch.zeros(2, site.channels, height, width, device=device)
     with torch.no_grad():
-        shape = tuple(copy.deepcopy(pool).to(device).eval()(x).shape)
+        shape = tuple(copy_module(pool).to(device).eval()(x).shape)
     expected = (2, site.channels, *site.windows.output_size(height, width))
     if shape != expected:
         raise ValueError(f"it returns {shape} for {tuple(x.shape)}, and must return {expected}")

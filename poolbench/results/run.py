@@ -61,7 +61,7 @@ class DataRecord(Model):
 
 class Run(StoredModel):
     format: str = "poolbench run"
-    format_version: int = 3
+    format_version: int = 4
     status: Status
     spec: RunSpec
     data: DataRecord

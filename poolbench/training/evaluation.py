@@ -82,8 +82,13 @@ def trained_network(run: Run, device: torch.device) -> Network:
     if run.format_version >= 3:  # earlier formats kept the wrapper's keys
         keys = {unwrapped: key for key, unwrapped in network.unwrapped_keys().items()}
         weights = {keys.get(key, key): value for key, value in weights.items()}
+    # Before format 4, GoogLeNet and Inception with weights from a file were trained without it.
+    if run.format_version < 4 and isinstance(run.spec.model.pretrained, str):
+        for module in network.modules():
+            if hasattr(module, "transform_input"):
+                module.transform_input = False  # type: ignore[assignment]
     try:
-        network.load_state_dict(weights)
+        network.load_weights(weights)
     except RuntimeError:
         raise damaged_run(run.folder / WEIGHTS, "it does not fit the run's network") from None
     return network.eval()

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..data.transforms import augment, random_resized_crop
 from ..devices import autocast
 from ..measures.predicting import answer, loss_and_accuracy
 from ..models.base import Network
+from ..pooling.copying import copy_module
 from ..results.base import finite
 from ..results.checkpoint import Checkpoint
 from ..results.run import Epoch
@@ -23,22 +24,21 @@ from ..seeding import stream_seed
 from ..stopwatch import Stopwatch
 
 
-def make_optimizer(network: Network, config: TrainConfig) -> torch.optim.Optimizer:
-    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    parameters = [{"params": trained, "factor": 1.0}]
-    if config.head_lr_factor != 1:
-        head = set(network.head_parameters())
-        parameters = [
-            {"params": [p for p in trained if p not in head], "factor": 1.0},
-            {"params": [p for p in trained if p in head], "factor": config.head_lr_factor},
-        ]
+def make_optimizer(
+    network: Network, config: TrainConfig, head: Collection[str] = ()
+) -> torch.optim.Optimizer:
+    """The parameters named in `head` have their rate multiplied by `head_lr_factor`."""
+    trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
+    parameters = [{"params": [p for name, p in trained.items() if name not in head], "factor": 1.0}]
+    if of_head := [p for name, p in trained.items() if name in head]:
+        parameters.append({"params": of_head, "factor": config.head_lr_factor})
     if config.optimizer == "sgd":
         return torch.optim.SGD(
             parameters, config.lr, config.momentum, 0, config.weight_decay, config.nesterov
         )
     adam = torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam
     # On a CPU, Adam that is not fused takes a tenth of a small network's step.
-    fused = all(map(_suits_fused_adam, trained)) or None
+    fused = all(map(_suits_fused_adam, trained.values())) or None
     betas = (config.betas[0], config.betas[1])
     return adam(parameters, config.lr, betas, weight_decay=config.weight_decay, fused=fused)
 
@@ -120,6 +120,7 @@ class Training:
     train: Batches
     validation: Batches
     test: Batches
+    head: Collection[str] = ()  # the names of the parameters that `head_lr_factor` applies to
     epochs: list[Epoch] = field(default_factory=list)
     predictions: list[Tensor] = field(default_factory=list)  # on the test set, an epoch each
     kept_epoch: int = 0
@@ -127,7 +128,7 @@ class Training:
     kept_losses: Tensor = field(default_factory=lambda: torch.empty(0))  # on the test set
 
     def __post_init__(self) -> None:
-        self.optimizer = make_optimizer(self.network, self.config)
+        self.optimizer = make_optimizer(self.network, self.config, self.head)
         self.validation_labels = self.validation.labels.cpu().numpy()
         self.test_labels = self.test.labels.cpu().numpy()
 
@@ -153,7 +154,7 @@ class Training:
         """Compile and allocate on a copy, so that the first epoch's time is like any other's."""
         x, labels = next(iter(self.train))
         with autocast(self.train.device, self.config.precision):
-            loss = F.cross_entropy(copy.deepcopy(self.network)(x), labels)
+            loss = F.cross_entropy(copy_module(self.network)(x), labels)
         loss.backward()
 
     def run_epoch(self) -> Epoch:
@@ -217,7 +218,7 @@ class Training:
         )
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        self.network.load_state_dict(checkpoint.network)
+        self.network.load_weights(checkpoint.network)
         self.optimizer.load_state_dict(checkpoint.optimizer)
         self.epochs, self.predictions = checkpoint.epochs, list(checkpoint.predictions)
         self.kept_epoch, self.kept_weights = checkpoint.kept_epoch, checkpoint.kept_weights

@@ -18,8 +18,8 @@ from ..errors import InputError, RunError
 from ..measures import MEASURES
 from ..measures.base import Measure
 from ..measures.predicting import Predictor
-from ..models import build_network
-from ..models.base import Network
+from ..models import build_network, head_keys
+from ..models.base import Network, with_versions
 from ..models.pool_validation import check_against_reference, passes_gradient
 from ..models.sites import describe_sites, pool_sites
 from ..models.weights import describe_origin
@@ -159,7 +159,9 @@ def _train(run: Run, dataset: Dataset, splits: Splits, on_epoch: Callable[[Epoch
             maps = torch.empty(4, *site.shape, dtype=dtype, device=device, memory_format=layout)
             check_against_reference(site.pool, maps)
 
-    training = Training(network, config, spec.seed, train, validation, test)
+    has_own_rate = config.head_lr_factor != 1
+    head = head_keys(spec.model, spec.pool, run.data.image_shape) if has_own_rate else set()
+    training = Training(network, config, spec.seed, train, validation, test, head)
     if checkpoint := Checkpoint.load(run.folder):
         training.restore(checkpoint)
     training.warm_up()
@@ -171,7 +173,7 @@ def _train(run: Run, dataset: Dataset, splits: Splits, on_epoch: Callable[[Epoch
     # Without validation data, a last step that breaks the weights is seen only here.
     kept = training.epochs[training.kept_epoch - 1]
     broken = training.diverged or (not len(validation) and kept.test_loss is None)
-    network.load_state_dict(training.kept_weights)
+    network.load_weights(training.kept_weights)
     initial = initial_network(run, device)
     arrays = {
         "ids": dataset.ids[splits.test],
@@ -199,4 +201,4 @@ def _train(run: Run, dataset: Dataset, splits: Splits, on_epoch: Callable[[Epoch
         outcome["peak_bytes"] = peak_step_bytes(initial, x, labels, config.precision)
     keys = network.unwrapped_keys()
     weights = {keys[key]: value.cpu() for key, value in training.kept_weights.items()}
-    run.model_copy(update=outcome).save_finished(weights, arrays)
+    run.model_copy(update=outcome).save_finished(with_versions(weights, network.unwrap()), arrays)

@@ -30,19 +30,26 @@ def configured(*assignments):
     return load_config(None, [parse_assignment(text) for text in assignments])[1].data
 
 
-@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic", "nearest"])
-@pytest.mark.parametrize(("size", "crop_pct"), [(24, 0.875), (17, 1.0), ([15, 28], 0.95)])
-def test_picture_files_get_the_pixels_of_timm(size, crop_pct, interpolation):
+@pytest.mark.parametrize(
+    ("interpolation", "crop_mode"),
+    [(kind, "center") for kind in ("bilinear", "bicubic", "nearest")]
+    + [("bicubic", "squash"), ("bicubic", "border")],
+)
+@pytest.mark.parametrize(
+    ("size", "crop_pct"), [(24, 0.875), (17, 1.0), ([15, 28], 0.95), (25, 1.15)]
+)
+def test_picture_files_get_the_pixels_of_timm(size, crop_pct, interpolation, crop_mode):
     timm_data = pytest.importorskip("timm.data")
     random, settings = (
         np.random.default_rng(0),
-        {"crop_pct": crop_pct, "interpolation": interpolation},
+        {"crop_pct": crop_pct, "interpolation": interpolation, "crop_mode": crop_mode},
     )
     paths = [Path(f"d/{n // 10}/{n:02}.jpg") for n in range(20)]
     for path in paths:
         save(random.integers(0, 256, (*random.integers(9, 90, 2), 3), np.uint8), path)
     sides = DataConfig(size=size).sides
-    transform = timm_data.create_transform((3, *sides), normalize=False, **settings)
+    transform = timm_data.create_transform((3, *sides), normalize=False, mean=[0.5] * 3, **settings)
+    settings["fill"] = 128 if crop_mode == "border" else 0
     expected = torch.stack([transform(Image.open(path).convert("RGB")) for path in paths])
     assert torch.equal(served("d", size=size, **settings), expected)
 

@@ -146,3 +146,20 @@ def test_onnx_export_fails_naming_the_pool(name):
     with pytest.raises(torch.onnx.OnnxExporterError) as error:
         torch.onnx.export(padded(name).eval(), (maps(),), verbose=False)
     assert f"the_pool_{name.replace('-', '_')}_cannot_be_exported_to_onnx" in str(error.value)
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("name", POOLS)
+def test_gradients_for_each_sample_by_vmap(name, layout):
+    pool, x = padded(name).double(), maps(6, 3, 9, 8).double().contiguous(memory_format=layout)
+    gradient = torch.func.grad(lambda pair: pool(pair).square().sum())
+    pairs, expected = x.unflatten(0, (3, 2)), []
+    for pair in map(torch.clone, pairs):
+        torch.manual_seed(0)
+        expected += torch.autograd.grad(pool(pair.requires_grad_()).square().sum(), pair)
+    torch.manual_seed(0)
+    torch.testing.assert_close(
+        torch.vmap(gradient, randomness="same")(pairs), torch.stack(expected)
+    )
+    assert torch.vmap(gradient, randomness="different")(pairs).isfinite().all()

@@ -149,6 +149,18 @@ def test_a_layer_that_runs_twice_gets_a_pool_for_each_number_of_channels():
     torch.testing.assert_close(torch.fx.symbolic_trace(new)(images()), average(images()))
 
 
+@pytest.mark.parametrize("pool", ["avg", "blur", "regularized", "soft"])
+def test_a_pool_of_stride_one_is_replaced_by_its_name(pool):
+    def sppf(net, x):
+        once = net.pool(x)
+        return torch.cat([x, once, net.pool(once)], 1)
+
+    model = Net(sppf, pool=nn.MaxPool2d(5, 1, 2))
+    maps, alone = model.stem(images()), create_pool(pool, 4, 5, 1, padding=2)
+    expected = torch.cat([maps, alone(maps), alone(alone(maps))], 1)
+    assert_same(swap(model, pool, images(), ["pool"])(images()), expected)
+
+
 def test_the_last_of_several_equal_pools_is_not_global():
     assert len(find_sites(chain(nn.AvgPool2d(3), nn.AvgPool2d(3)), images(9))) == 2
 
@@ -198,7 +210,20 @@ def test_what_cannot_be_replaced_is_listed_with_the_reason(layer, call, name, re
         (chain(strided()), "max", "1", "sites must be"),
         (chain(strided()), "max", [], "sites must be"),
         (chain(strided()), "max", ["2"], "no module '2'. Those with a stride are 1"),
-        (chain(strided()), "max", ["0"], "0 cannot be replaced: it is no pooling layer"),
+        (chain(strided()), "max", ["0"], "0 cannot be replaced: it is no 2D pooling layer"),
+        (
+            nn.Sequential(nn.Flatten(2), nn.MaxPool1d(2)),
+            "max",
+            "all",
+            "1 .*MaxPool1d is for 1D data",
+        ),
+        (
+            nn.Sequential(nn.Flatten(2), nn.Conv1d(3, 3, 3, 2)),
+            "max",
+            "all",
+            "Conv1d is for 1D data",
+        ),
+        (nn.Sequential(nn.Unflatten(1, (1, 3)), nn.MaxPool3d(2)), "max", "all", "is for 3D data"),
         (chain(nn.MaxPool2d(2, dilation=2)), "max", ["1"], "1 cannot be replaced: it is dilated"),
         (nn.Conv2d(5, 4, 1), "max", "all", r"fails on the example of shape \(2, 3, 12, 12\)"),
         (chain(strided()), "maks", "all", "not a pool"),

@@ -7,7 +7,7 @@ from torch import nn
 from poolbench.config.schema import ModelConfig, TrainConfig
 from poolbench.data.tensors import Batches
 from poolbench.data.transforms import random_resized_crop
-from poolbench.models import build_network
+from poolbench.models import build_network, head_keys
 from poolbench.results.spec import Pool
 from poolbench.training.cost import count_flops, peak_step_bytes
 from poolbench.training.loop import learning_rate, make_optimizer, train_epoch
@@ -100,8 +100,9 @@ def test_tensorboard_has_each_epoch_as_soon_as_it_ends(train):
 
 def test_the_head_alone_gets_its_own_learning_rate():
     config = TrainConfig(lr=0.01, head_lr_factor=10)
-    network = build_network(ModelConfig(widths=[2, 2], hidden=[3]), MAX, (1, 4, 4), 2, seed=0)
-    optimizer = make_optimizer(network, config)
+    model = ModelConfig(widths=[2, 2], hidden=[3])
+    network = build_network(model, MAX, (1, 4, 4), 2, seed=0)
+    optimizer = make_optimizer(network, config, head_keys(model, MAX, (1, 4, 4)))
     batches = Batches(
         torch.ones(4, 1, 4, 4).byte(), torch.arange(4) % 2, 4, torch.device("cpu"), False
     )

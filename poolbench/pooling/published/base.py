@@ -5,8 +5,7 @@ from typing import Any
 from torch import Tensor, fx
 
 from .. import arguments
-from ..arguments import Pair, Size
-from ..selection.operator import dense
+from ..arguments import Pair, Size, dense
 from ..tracing import TracedAsLeaf
 
 

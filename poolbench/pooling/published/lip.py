@@ -8,9 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..arguments import Pair, Size, is_channels_last
+from ..arguments import Pair, Size, dense, is_channels_last
 from ..registry import register
-from ..selection.operator import dense
 from ..selection.reference import wide_dtype
 from .base import PublishedPool, integer
 

@@ -8,8 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..arguments import Pair
-from ..selection.operator import dense
+from ..arguments import Pair, dense
 from ..selection.reference import gather_pixels
 from ..window.axes import regions
 from ..window.fused import Reduction, can_fuse, reduce_windows

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from .. import arguments
-from ..arguments import Pair, Size, Windows
+from ..arguments import Pair, Size, Windows, dense
 from ..backends import check_backend, implementation
 from ..layer import KernelPool
 from ..registry import register
@@ -20,7 +20,6 @@ from ..selection.operator import (
     as_windows,
     call_batched,
     define,
-    dense,
     empty,
     save_selection,
     selection_backward,

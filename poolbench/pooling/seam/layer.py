@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from .. import arguments
-from ..arguments import Pair, Size
+from ..arguments import Pair, Size, dense
 from ..backends import check_backend, implementation
 from ..layer import KernelPool
 from ..registry import register
@@ -21,7 +21,6 @@ from ..selection.operator import (
     as_windows,
     call_batched,
     define,
-    dense,
     empty,
     index_only,
     save_selection,

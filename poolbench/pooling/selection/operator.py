@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..arguments import Windows, is_channels_last, memory_format
+from ..arguments import Windows, dense, is_channels_last, memory_format
 from ..backends import implementation
 from ..torch_internals import may_be_transformed, needs_dispatcher
 from ..tracing import LIBRARY
@@ -64,8 +64,7 @@ def _values(operator: Operator, x: Tensor, channels_last: bool, *rest: Any) -> T
         return _call(operator, x, channels_last, *rest)[0]
     # A registered backward does not serve these transforms: tangents would silently be zero.
     out = gather(x.to(wide_dtype(x)), index_only(operator, x, *rest)).to(x.dtype)
-    # `vmap` refuses `contiguous(memory_format=torch.channels_last)`.
-    return out.movedim(1, 3).contiguous().movedim(3, 1) if channels_last else out
+    return dense(out, channels_last)
 
 
 def _call(operator: Operator, x: Tensor, *rest: Any) -> Any:
@@ -87,10 +86,6 @@ def as_windows(
 def empty(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype, channels_last: bool) -> Tensor:
     layout = memory_format(channels_last)
     return torch.empty(shape, dtype=dtype, device=like.device, memory_format=layout)
-
-
-def dense(x: Tensor, channels_last: bool) -> Tensor:
-    return x.contiguous(memory_format=memory_format(channels_last))
 
 
 def _allocate(

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..arguments import dense
 from ..backends import implementation
-from ..selection.operator import dense, empty
+from ..selection.operator import empty
 from ..torch_internals import may_be_transformed, needs_dispatcher
 from .axes import Axes
 
