@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize, special
@@ -31,12 +31,22 @@ class Estimate:
     residual_variance: float = 0.0  # of one cell, beyond its seed's mean and its image's
     largest_weight: float = 1.0  # of one image, where the images count unequally
     folds: int | None = None  # of cross-validation
+    group_size: float = 1.0  # the mean, where `images` counts groups of related images
 
     @classmethod
     def of(
-        cls, table: np.ndarray, largest_weight: float = 1.0, folds: int | None = None
+        cls,
+        table: np.ndarray,
+        largest_weight: float = 1.0,
+        folds: int | None = None,
+        groups: np.ndarray | None = None,
     ) -> "Estimate":
+        """`groups` has a number for each image. A group then counts as one sample."""
         table = np.asarray(table, np.float64)
+        if groups is not None:
+            by_group, sizes = _by_group(table, groups)
+            largest_weight *= sizes.max() / sizes.mean()
+            return replace(cls.of(by_group, largest_weight, folds), group_size=sizes.mean())
         seeds, images = table.shape
         if seeds < MIN_SEEDS or images < MIN_IMAGES:
             return cls(float(table.mean()), seeds, images, math.inf, math.inf)
@@ -88,6 +98,17 @@ class Estimate:
             return self.half_width(math.exp(log_alpha)) - abs(self.mean)
 
         return math.exp(optimize.brentq(excess, math.log(SMALLEST_P), 0.0))
+
+
+def _by_group(table: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A (seeds, groups) table with the same mean for each seed, and the groups' sizes.
+
+    Its variance over the groups is the cluster-robust variance of that mean.
+    """
+    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    means = table.mean(axis=1, keepdims=True)
+    sums = np.array([np.bincount(group_of, deviations) for deviations in table - means])
+    return means + sums / sizes.mean(), sizes
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

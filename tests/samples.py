@@ -56,10 +56,12 @@ def write_pictures(folder, files):
     return folder
 
 
-def load(source, size=8, classes=None):
+def load(source, size=8, classes=None, **settings):
     """As a fresh process would."""
     sources.forget_datasets()
-    return sources.load_dataset(DataConfig(source=str(source), size=size, classes=classes))
+    return sources.load_dataset(
+        DataConfig(source=str(source), size=size, classes=classes, **settings)
+    )
 
 
 def write_cub(folder):

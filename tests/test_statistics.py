@@ -142,3 +142,22 @@ def test_mean_interval():
     values = [1.0, 2.0, 4.0]
     expected = stats.ttest_1samp(values, 0).confidence_interval()
     assert mean_interval(values)[1:] == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize("sizes", [[12] * 10, [2, 3, 5, 8, 30] * 4], ids=["equal", "unequal"])
+def test_related_images_give_few_false_verdicts_over_their_groups(sizes):
+    """Two equal pools, of which each suits some patients better."""
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    over_images = over_groups = 0
+    for _ in range(400):
+        chances = random.beta(0.5, 0.5, (2, 1, len(sizes)))[:, :, groups]
+        ours, theirs = random.random((2, 5, len(groups))) < chances
+        over_images += Estimate.of(ours * 1.0 - theirs).p_value() < 0.05
+        over_groups += Estimate.of(ours * 1.0 - theirs, groups=groups).p_value() < 0.05
+    assert over_groups <= 0.05 * 400 and over_images > 0.2 * 400
+
+
+def test_repeating_each_image_within_its_group_changes_no_interval():
+    table = np.random.default_rng(0).random((4, 20))
+    repeated = Estimate.of(table.repeat(7, axis=1), groups=np.arange(20).repeat(7))
+    assert dict(repeated.interval()) == pytest.approx(dict(Estimate.of(table).interval()))

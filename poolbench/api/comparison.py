@@ -15,6 +15,7 @@ from ..study.comparison import Comparison
 from ..study.grid import grid_settings, is_tuned
 from ..study.judging import Rule
 from ..study.placement import Placement, RunNeeds, place, share_machine
+from ..study.variants import labels_and_groups
 from . import plan
 from .arguments import (
     RESULTS,
@@ -191,8 +192,8 @@ def _carry_out(
         outcome = conclude(name, comparison, runs, Rule(margin), reporter)
         study, variants = outcome.study, outcome.variants
         if gate:
-            labels = next((seed.labels for v in variants for seed in v.finished.values()), None)
-            study = study.model_copy(update={"gate": gate.judge(study, labels)})
+            judged = gate.judge(study, *labels_and_groups(variants))
+            study = study.model_copy(update={"gate": judged})
         write_study(comparison, study, variants)
     failure = describe_failures(runs) or outcome.timing_error
     return Study.of(study, path=comparison.out / SUMMARY), failure

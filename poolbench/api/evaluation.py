@@ -21,7 +21,7 @@ from ..study.estimate import PROCESS_BYTES, WEIGHT_COPIES
 from ..study.evaluation import StudyRuns, evaluate_study
 from ..study.placement import Placement, RunNeeds, share_machine
 from ..training import evaluation
-from ..training.evaluation import TestSet
+from ..training.test_sets import TestSet, choose_test_set
 from .arguments import PathLike, Paths, as_list, as_path, read_request, start
 from .command import COMMAND, command
 from .plan import Lines, Plan, describe_before_download, describe_device, describe_placement
@@ -79,7 +79,7 @@ def evaluate(
     if dry_run and (lines := describe_before_download(config, device, 1)):
         return reporter.show_plan(lines, config)
 
-    test = stored.test_set(source) if stored else evaluation.choose_test_set(first, source)
+    test = choose_test_set(runs, source)
     # In the result's own folder, scores on different data sit side by side.
     suffix = "" if test.is_own or out else f"-{slug(test.dataset.name)}-{test.dataset.hash[:6]}"
     report = as_path(out or given.report.parent, "--out") / f"evaluation{suffix}.md"

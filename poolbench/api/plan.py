@@ -150,4 +150,11 @@ def _describe_model(model: ModelConfig) -> str:
 def _describe_recipe(train: TrainConfig, rates: list[float] | None = None) -> str:
     epochs = formats.count(train.epochs, "epoch")
     lr = " or ".join(f"{rate:g}" for rate in rates or [train.lr])
-    return f"{epochs}, {train.optimizer} at {lr}, batch {train.batch_size}, {train.precision}"
+    augmentations = {
+        "left-right flips": train.flip,
+        f"shifts of up to {formats.count(train.crop, 'pixel')}": train.crop,
+        f"crops to at least {train.resized_crop or 0:.0%} of the area": train.resized_crop,
+    }
+    used = " and ".join(name for name, setting in augmentations.items() if setting)
+    recipe = f"{epochs}, {train.optimizer} at {lr}, batch {train.batch_size}, {train.precision}"
+    return f"{recipe}, {used or 'no augmentation'}"

@@ -30,6 +30,7 @@ NETWORK_DEFAULTS: dict[str, dict[str, Any]] = {
 }
 BATCH_NORM_NETWORKS = ("five-conv", "resnet")  # in which each downsampling is the pool
 ORIGINAL = "original"  # the pool that leaves a timm or torchvision network unchanged
+AUTO, FOLDER = "auto", "folder"  # values of data.group_by and data.label_column
 LIBRARY_PREFIXES = ("timm:", "torchvision:")
 BUILT_IN_ONLY = {  # other networks decide all of these themselves
     "widths": [],
@@ -51,6 +52,13 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
 class DataConfig(Section):
     source: str = setting("mnist-5k", "a data set's name, or the path of a copy", min_length=1)
     classes: list[ClassName] | None = setting(None, "use only these classes", min_length=2)
+    file_column: ClassName | None = setting(None, "the column of a table that has the pictures")
+    label_column: ClassName | None = setting(
+        None, "the column that has the labels, or folder for the class folders"
+    )
+    group_by: ClassName | None = setting(
+        AUTO, "what keeps related pictures in one split: a column, folder or a pattern; or null"
+    )
     size: Side | list[Side] | None = setting(
         30, "the side, or [height, width], that images are resized to; null keeps their size"
     )

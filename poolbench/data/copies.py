@@ -5,6 +5,8 @@ from functools import cache
 import numpy as np
 from PIL import Image
 from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 _SIDE, _COLOUR_SIDE = 16, 4
 _GREY = _SIDE**2
@@ -53,7 +55,7 @@ def group_copies(marks: np.ndarray, thumbnails: np.ndarray, labels: np.ndarray) 
         largest = max(len(rows) // 5, min(len(rows) // 2, _EXPECTED_COPIES))
         if largest < 2:
             continue
-        pairs = rows[_near_pairs(thumbnails[rows].astype(np.float32))]
+        pairs = rows[_near_pairs(thumbnails[rows])]
         groups = DisjointSet(np.unique(pairs).tolist())
         for one, other in pairs.tolist():
             if groups.subset_size(one) + groups.subset_size(other) <= largest:
@@ -62,31 +64,79 @@ def group_copies(marks: np.ndarray, thumbnails: np.ndarray, labels: np.ndarray) 
     return first_equal(group_of[identical])
 
 
+def join_groups(originals: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """For each row, the first row that a chain of copies and of equal names leads to."""
+    rows = np.arange(len(names))
+    namesakes = np.where(names == "", rows, first_equal(names))
+    links = np.tile(rows, 2), np.concatenate([originals, namesakes])
+    graph = coo_array((np.ones(2 * len(rows), bool), links), shape=(len(rows), len(rows)))
+    return first_equal(connected_components(graph, directed=False)[1])
+
+
+def has_near_copy(thumbnails: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each of `thumbnails`, whether one of `others`, of its class, is nearly identical."""
+    pairs = _near_pairs(np.concatenate([thumbnails, others]))
+    return np.isin(np.arange(len(thumbnails)), pairs[pairs[:, 1] >= len(thumbnails), 0])
+
+
 def _near_pairs(thumbnails: np.ndarray) -> np.ndarray:
-    """The (pairs, 2) places of the nearly identical pictures of one class, the closest first."""
+    """The (pairs, 2) places of the nearly identical pictures of one class, the closest first.
+
+    The first of a pair comes first. One of the two may be mirrored or turned by quarters.
+    """
+    thumbnails = thumbnails.astype(np.float32)
     count, grey = len(thumbnails), thumbnails[:, :_GREY]
     contrast = np.maximum(grey.std(axis=1), 1e-3)
 
-    def distances(pairs: np.ndarray) -> np.ndarray:
+    def distances(pairs: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         pieces = np.array_split(pairs, len(pairs) // _PAIRS_AT_ONCE + 1)
-        squares = [np.square(grey[some[:, 0]] - grey[some[:, 1]]).mean(axis=1) for some in pieces]
+        squares = [np.square(one[some[:, 0]] - other[some[:, 1]]).mean(axis=1) for some in pieces]
         return np.asarray(np.sqrt(np.concatenate(squares)) / contrast[pairs].min(axis=1))
 
     # The limit is lower in a class whose pictures all look alike. In a small class, copies may
     # be many of the random pairs, so a higher quantile stands for "similar, but not a copy".
     sample = np.random.RandomState(0).randint(count, size=(min(20 * count, _PAIRS_AT_ONCE), 2))
-    usual = np.quantile(distances(sample), min(0.1 + _EXPECTED_COPIES / count, 0.75))
+    usual = np.quantile(distances(sample, grey, grey), min(0.1 + _EXPECTED_COPIES / count, 0.75))
     limit = min(_MAX_DISTANCE, _MAX_SHARE_OF_USUAL * usual)
 
-    pairs = _candidates(grey)
-    found = distances(pairs)
-    pairs = pairs[np.argsort(found, kind="stable")[: np.count_nonzero(found < limit)]]
-    differences = np.abs(thumbnails[pairs[:, 0]] - thumbnails[pairs[:, 1]])
-    local = differences[:, :_GREY].max(axis=1) / contrast[pairs].min(axis=1)
-    colour = differences[:, _GREY:].max(axis=1)
-    return np.asarray(
-        pairs[(local <= _MAX_LOCAL_RATIO * limit) & (colour <= _MAX_COLOUR_DIFFERENCE)]
+    # Sorting the pixels that turns exchange gives the same for every turn, and never a longer
+    # distance. So only the pairs that are close by that are tried in each turn.
+    unturned = np.sort(grey[:, _exchanged_pixels()], axis=2).reshape(count, -1)
+    pairs = _candidates(unturned - np.median(unturned, axis=0))
+    pairs = pairs[distances(pairs, unturned, unturned) < limit]
+    closest = np.full(len(pairs), np.inf)
+    for turn in _turns():
+        turned = thumbnails[:, turn]
+        found = distances(pairs, grey, turned[:, :_GREY])
+        near = np.flatnonzero(found < np.minimum(closest, limit))
+        differences = np.abs(thumbnails[pairs[near, 0]] - turned[pairs[near, 1]])
+        local = differences[:, :_GREY].max(axis=1) / contrast[pairs[near]].min(axis=1)
+        colour = differences[:, _GREY:].max(axis=1)
+        near = near[(local <= _MAX_LOCAL_RATIO * limit) & (colour <= _MAX_COLOUR_DIFFERENCE)]
+        closest[near] = found[near]
+    return np.asarray(pairs[np.argsort(closest, kind="stable")[: np.isfinite(closest).sum()]])
+
+
+@cache
+def _turns() -> np.ndarray:
+    """(8, values): a thumbnail's order of values for each quarter turn, also mirrored."""
+    grey = np.arange(_GREY).reshape(_SIDE, _SIDE)
+    colour = np.arange(_GREY, THUMBNAIL.shape[0]).reshape(_COLOUR_SIDE, _COLOUR_SIDE, 2)
+    return np.array(
+        [
+            np.concatenate([np.rot90(part[:, ::step], k) for part in (grey, colour)], axis=None)
+            for step in (1, -1)
+            for k in range(4)
+        ]
     )
+
+
+@cache
+def _exchanged_pixels() -> np.ndarray:
+    """(32, 8): the grey pixels, in sets that every turn maps onto themselves."""
+    first = _turns()[:, :_GREY].min(axis=0)
+    is_diagonal = first % (_SIDE + 1) == 0  # their sets have four pixels, so two sets make a row
+    return np.lexsort((first, is_diagonal)).reshape(-1, 8)
 
 
 def _candidates(grey: np.ndarray) -> np.ndarray:

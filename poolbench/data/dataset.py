@@ -14,7 +14,9 @@ import numpy as np
 from ..errors import InputError, suggest
 from ..results.rendering import Rendering
 from .cache import CacheFile
-from .copies import first_equal, group_copies
+from .copies import THUMBNAIL, first_equal, group_copies, join_groups, thumbnail
+from .groups import Groups
+from .rendering import picture_of
 from .resizing import Resizing
 
 MAX_BYTES = 16 * 2**30
@@ -47,6 +49,8 @@ class Dataset:
     thumbnails: np.ndarray | None = None  # to find near copies by; None for the named data sets
     reader_notes: Sequence[str] = ()
     resizing: Resizing = field(default_factory=Resizing)  # how batches are made of `images`
+    groups: Groups | None = None
+    has_columns: bool = False  # whether it was read by data.file_column and data.label_column
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -60,6 +64,27 @@ class Dataset:
     @property
     def rendering(self) -> Rendering:
         return self.cache.rendering if self.cache else Rendering()
+
+    @property
+    def own_test(self) -> np.ndarray | None:
+        """(N,) bool. Data with only train and val, as ImageNet comes, is reported on val."""
+        return self.is_validation if self.is_test is None else self.is_test
+
+    @property
+    def own_validation(self) -> np.ndarray | None:
+        return None if self.is_test is None else self.is_validation
+
+    @cached_property
+    def related(self) -> np.ndarray:
+        """For each row, the first row that must be in its split: by copies, and by groups."""
+        return join_groups(self.originals, self.groups.names) if self.groups else self.originals
+
+    def count_groups(self, rows: np.ndarray | slice) -> int | None:
+        return len(np.unique(self.related[rows])) if self.groups else None
+
+    def groups_of(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """What a run stores, so that its intervals are over groups. Empty without groups."""
+        return {"groups": self.related[rows]} if self.groups else {}
 
     @cached_property
     def originals(self) -> np.ndarray:
@@ -82,25 +107,29 @@ class Dataset:
 
     @property
     def copies_hash(self) -> str | None:
-        """A digest of the groups of copies, which the splits depend on and `hash` does not cover.
+        """A digest of the copies and groups, which the splits depend on and `hash` does not cover.
 
-        It is None where the only copies are identical files, which `hash` does cover.
+        It is None where there are only identical files, which `hash` does cover.
         """
-        if np.array_equal(self.originals, self._first_identical_files):
+        if np.array_equal(self.related, self._first_identical_files):
             return None
-        return hashlib.sha256(self.originals.astype("<i8").tobytes()).hexdigest()
+        return hashlib.sha256(self.related.astype("<i8").tobytes()).hexdigest()
 
     @cached_property
     def leaks(self) -> list[list[str]]:
         """The ids in each group of copies that lies in several of the data's own splits."""
+        groups: dict[int, list[str]] = {}
+        for row in np.flatnonzero(np.isin(self.originals, self._in_several_splits(self.originals))):
+            groups.setdefault(self.originals[row], []).append(printable(self.ids[row]))
+        return list(groups.values())
+
+    def _in_several_splits(self, firsts: np.ndarray) -> np.ndarray:
+        """Those of the sets that `firsts` gives that lie in several of the data's own splits."""
         is_apart = np.zeros(len(self), bool)
         for members in (self.is_validation, self.is_test):
             if members is not None:
-                is_apart |= members != members[self.originals]
-        groups: dict[int, list[str]] = {}
-        for row in np.flatnonzero(np.isin(self.originals, self.originals[is_apart])):
-            groups.setdefault(self.originals[row], []).append(printable(self.ids[row]))
-        return list(groups.values())
+                is_apart |= members != members[firsts]
+        return np.unique(firsts[is_apart])
 
     @property
     def notes(self) -> list[str]:
@@ -126,6 +155,16 @@ class Dataset:
                 f"The data's own splits share {len(self.leaks):,} picture(s). A copy of a test or "
                 "validation picture is not trained on."
             )
+        if self.groups:
+            notes.append(
+                f"There are {self.count_groups(slice(None)):,} groups, by {self.groups.by}. "
+                "Each group stays on one side of every split, and intervals are over groups."
+            )
+            if shared := len(self._in_several_splits(self.related)):
+                notes.append(
+                    f"The data's own splits share {shared:,} group(s). A group with a test or "
+                    "validation picture is not trained on."
+                )
         return notes
 
     def hash_of(self, rows: np.ndarray | slice) -> str:
@@ -148,6 +187,12 @@ class Dataset:
         """(kinds, rows): the digests, and those of the pixels, which hold across kinds of data."""
         own = self.digests(rows)
         return np.stack([own, self.cache.pixel_marks[rows]] if self.cache else [own])
+
+    def thumbnails_of(self, rows: np.ndarray) -> np.ndarray:
+        if self.cache:
+            return np.asarray(self.cache.thumbnails[rows])
+        pictures = map(picture_of, np.moveaxis(self.images[rows], 1, 3))
+        return np.frombuffer(b"".join(map(thumbnail, pictures)), THUMBNAIL)
 
     def with_classes(self, wanted: Sequence[str]) -> "Dataset":
         """Only the images of these classes, labelled in this order; all if none is given.

@@ -95,3 +95,8 @@ def part_of(name: str) -> Part | None:
 def part_of_file(file: str) -> Part | None:
     """The split that a file's name mentions, or else the nearest of its folders."""
     return next(filter(None, map(part_of, reversed(file.split("/")))), None)
+
+
+def part_of_folder(file: str) -> Part | None:
+    """The split that the first of a file's folders mentions."""
+    return next(filter(None, map(part_of, file.split("/")[:-1])), None)

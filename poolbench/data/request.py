@@ -14,6 +14,14 @@ class Options:
     resizing: Resizing
     classes: tuple[str, ...]  # those to keep; empty for all
     rendering: Rendering | None  # None lets the pictures decide
+    file_column: str | None = None
+    label_column: str | None = None
+    group_by: str | None = None
+
+    @property
+    def cache_variant(self) -> str:
+        """All that decides the cached pixels, given the pictures and their labels."""
+        return repr((self.resizing, self.classes, self.rendering))
 
 
 @dataclass(frozen=True)

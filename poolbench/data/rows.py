@@ -8,16 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..storage import digest
 from .cache import CacheFile, cached_images, stamp
+from .columns import LABEL_HEADINGS, find_heading, named_column
 from .dataset import Dataset, Part, chosen_classes
 from .decoding import StoredPicture, decode_pictures, tolerant_pillow
+from .groups import Groups, group_columns
+from .labels import is_missing, refuse_several_labels
 from .listing import part_of_file
 from .request import Options, Request
-from .tables import LABEL_HEADINGS, find_heading
 
 IMAGE_COLUMNS = ("image", "images", "img", "imgs", "pixelvalues", "x")
-LABEL_COLUMNS = (*LABEL_HEADINGS, "finelabel", "targets", "cls")
-ROUNDING = 1e-3  # by which resizing may leave [0, 1]
+LABEL_COLUMNS = (*LABEL_HEADINGS, "y", "finelabel", "targets", "cls")
+OVERSHOOT = 0.25  # by which a bicubic or Lanczos resize may leave the range from 0 to 1
 
 
 class Unusable(Exception):
@@ -28,30 +31,50 @@ class Row(NamedTuple):
     part: Part | None
     number: int  # within its split
     label: int | str | None  # the class's name where it has one; None if it is unlabelled
+    group: str = ""
 
     @property
     def id(self) -> str:
         return f"{self.part or 'item'}/{self.number}"
 
 
-def choose_columns(
-    columns: Sequence[str], images: Sequence[str], with_names: Sequence[str]
-) -> tuple[str, str]:
-    """The image and the label column, given those that hold images and those with class names."""
+class Columns(NamedTuple):
+    image: str
+    label: str
+    groups: tuple[str, ...]
 
-    def choose(kind: str, usual: Sequence[str], among: Sequence[str], fit: Sequence[str]) -> str:
+    @property
+    def note(self) -> str:
+        return f"The pictures come from column {self.image}, and the labels from {self.label}."
+
+
+def choose_columns(
+    columns: Sequence[str], images: Sequence[str], with_names: Sequence[str], options: Options
+) -> Columns:
+    """`images` are the columns that hold images, and `with_names` those with class names."""
+
+    def choose(key: str, usual: Sequence[str], among: Sequence[str], fit: Sequence[str]) -> str:
+        if name := getattr(options, key):
+            return among[named_column(among, name, f"data.{key}")]
         if (place := find_heading(among, usual)) is not None:
             return among[place]
         if len(fit) == 1:
             return fit[0]
+        kind = "images" if key == "file_column" else "labels"
         raise Unusable(
-            f"it is not clear which of its columns ({', '.join(columns):.200}) has the {kind}s. "
-            f"Name that one `{kind}`"
+            f"it is not clear which of its columns ({', '.join(columns):.200}) has the {kind}. "
+            f"Name that one in data.{key}"
         )
 
-    image = choose("image", IMAGE_COLUMNS, images or columns, images)
+    image = choose("file_column", IMAGE_COLUMNS, images or columns, images)
     others = [column for column in columns if column != image]
-    return image, choose("label", LABEL_COLUMNS, others, with_names or others)
+    label = choose("label_column", LABEL_COLUMNS, others, with_names or others)
+    groups = group_columns(others, options.group_by, [others.index(label)])
+    return Columns(image, label, tuple(others[place] for place in groups))
+
+
+def to_bytes(image: np.ndarray, white: float) -> np.ndarray:
+    return np.asarray((image.astype(np.float32) * (255 / white)).round().clip(0, 255), np.uint8)
 
 
 def class_names(names: Iterable[Any]) -> list[str]:
@@ -76,8 +99,8 @@ def class_of(label: Any, names: list[str], part: Part | None) -> int | str | Non
         values = [values.index(1)]
     [value] = values
     if isinstance(value, str | bytes):
-        return class_names(values)[0]
-    if value is None or (value == -1 and (names or part == "test")):
+        return None if is_missing(text := class_names(values)[0]) else text
+    if value is None or value != value or (value == -1 and (names or part == "test")):
         return None
     if not isinstance(value, int | float) or value % 1:
         raise Unusable(f"its label is {value!r:.60}. Make it a whole number or a name")
@@ -94,11 +117,15 @@ def dataset_of_rows(
     options: Options,
     cache_of: Callable[[list[bool]], CacheFile],
     notes: Sequence[str] = (),
+    columns: Columns | None = None,
 ) -> Dataset:
     """The labelled rows of the wanted classes. `cache_of` is told which rows these are."""
     labels = {row.label for row in rows if row.label is not None}
     if not labels:
         raise Unusable("none of its images has a label. Give a split that has labels")
+    if not (names or options.classes):
+        refuse_several_labels([*map(str, labels)])
+    notes = [*notes, columns.note] if columns else notes
     if unlabelled := [row.id for row in rows if row.label is None]:
         count, example = len(unlabelled), unlabelled[0]
         notes = [*notes, f"Left out {count:,} image(s) without a label, such as {example}."]
@@ -109,6 +136,11 @@ def dataset_of_rows(
     cache, kept = cache_of(is_kept), list(compress(rows, is_kept))
     parts = {row.part for row in rows if row.label is not None}
     members = {part: np.array([row.part == part for row in kept]) for part in parts}
+    groups = None
+    if columns and columns.groups:
+        groups = Groups(
+            f"column {', '.join(columns.groups)}", np.array([row.group for row in kept])
+        )
     return Dataset(
         name=name,
         images=cache.images,
@@ -121,6 +153,8 @@ def dataset_of_rows(
         cache=cache,
         thumbnails=cache.thumbnails,
         reader_notes=notes,
+        groups=groups,
+        has_columns=columns is not None,
     )
 
 
@@ -131,8 +165,10 @@ def dataset_in_files(
     names: list[str],
     images: Callable[[], Iterable[bytes | np.ndarray]],
     notes: Sequence[str],
+    columns: Columns | None = None,
+    groups: Sequence[str] = (),
 ) -> Dataset:
-    """`images` goes through them in the order of `labels`, and is not called if they are cached."""
+    """`images` and `groups` are in the order of `labels`. Cached images are not read again."""
     name = request.file.stem if request.file else request.folder.name
     options = request.options
     is_split = sum(any(label is not None for label in own) for own in labels.values()) > 1
@@ -141,6 +177,8 @@ def dataset_in_files(
         for part, own in labels.items()
         for number, label in enumerate(own)
     ]
+    if groups:
+        rows = [row._replace(group=group) for row, group in zip(rows, groups, strict=True)]
 
     def cache_of(is_kept: list[bool]) -> CacheFile:
         def pictures() -> Iterable[StoredPicture]:
@@ -151,7 +189,7 @@ def dataset_in_files(
             origin=request.file or request.folder,
             name=name,
             version=ascii([(str(path), stamp(path.stat())) for path in paths]),
-            variant=repr(options),
+            variant=repr((options.cache_variant, columns and columns.image, digest(is_kept))),
             count=sum(is_kept),
             decode=lambda: decode_pictures(
                 pictures, sum(is_kept), options.resizing, options.rendering
@@ -159,7 +197,7 @@ def dataset_in_files(
         )
 
     with tolerant_pillow():
-        return dataset_of_rows(name, rows, names, options, cache_of, notes)
+        return dataset_of_rows(name, rows, names, options, cache_of, notes, columns)
 
 
 def files_by_part(

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..config.data_names import NAMED_DATA, PLUGIN_PREFIX
-from ..config.schema import DataConfig
+from ..config.schema import AUTO, FOLDER, DataConfig
 from ..errors import InputError, suggest
 from ..plugins.registry import Registered, find_dataset
 from ..results.rendering import Rendering
@@ -42,7 +42,8 @@ def load_dataset(
     resizing = Resizing(
         config.sides, config.interpolation, config.crop_pct, config.crop_mode, config.fill
     )
-    options = Options(resizing, tuple(config.classes or ()), rendering=None)
+    columns = config.file_column, config.label_column, config.group_by
+    options = Options(resizing, tuple(config.classes or ()), None, *columns)
 
     def load() -> Dataset:
         dataset = _load(source, options)
@@ -72,8 +73,22 @@ def needs_download(source: str) -> bool:
 @lru_cache(maxsize=2)
 def _load(source: str | Registered, options: Options) -> Dataset:
     dataset = _read(source, options)
+    _check_columns_were_used(dataset, options)
     crop_pct = None if dataset.cache else options.resizing.crop_pct  # cached images are cropped
     return replace(dataset, resizing=replace(options.resizing, size=None, crop_pct=crop_pct))
+
+
+def _check_columns_were_used(dataset: Dataset, options: Options) -> None:
+    named = options.file_column or options.label_column not in (None, FOLDER)
+    if named and not dataset.has_columns:
+        key = "data.file_column" if options.file_column else "data.label_column"
+        raise InputError(f"{key}: {dataset.name} has no table that names its pictures. Drop it.")
+    if options.group_by not in (None, AUTO) and not dataset.groups:
+        raise InputError(
+            f"data.group_by: {dataset.name} has no column {options.group_by}. Name a column. For "
+            "picture files it may also be folder, or a regular expression on their names with "
+            "the group in brackets, such as ^(.+)_ for anna_1.jpg."
+        )
 
 
 def _read(source: str | Registered, options: Options) -> Dataset:

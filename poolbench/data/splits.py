@@ -8,6 +8,7 @@ from ..config.schema import DataConfig
 from ..errors import InputError
 from ..seeding import stream_seed
 from .dataset import Dataset
+from .groups import Groups
 
 
 @dataclass(frozen=True)
@@ -26,28 +27,31 @@ class Splits:
 
 
 def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = None) -> Splits:
-    def take(rows: np.ndarray, count: int | None, *stream: int | str) -> np.ndarray:
+    _check_nothing_is_ignored(dataset, config)
+    _check_groups_can_be_split(dataset)
+    rows, related = np.arange(len(dataset)), dataset.related
+
+    def take(rows: np.ndarray, count: int | None, purpose: str, *stream: int) -> np.ndarray:
         if count is None:
             return rows
-        rank = _rank(dataset, rows, stream_seed(config.split_seed, *stream))
+        # A limit only drops images, and so may cut through a group.
+        firsts = dataset.originals if purpose.endswith("limit") else related
+        rank = _rank(dataset.labels, firsts[rows], stream_seed(config.split_seed, purpose, *stream))
         return rows[rank <= np.sort(rank)[:count][-1]] if count and len(rows) else rows[:0]
 
-    _check_nothing_is_ignored(dataset, config)
-    rows, originals = np.arange(len(dataset)), dataset.originals
-
     def without(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """Copies of a picture never lie on both sides of a split."""
-        return np.asarray(rows[~np.isin(originals[rows], originals[others])])
+        """Neither copies nor a group lie on both sides of a split."""
+        return np.asarray(rows[~np.isin(related[rows], related[others])])
 
-    own = rows[dataset.is_validation] if _has_own_validation(dataset, config) else rows[:0]
+    own = rows[dataset.own_validation] if _has_own_validation(dataset, config) else rows[:0]
     others = without(rows, own)
     if config.folds:
         test = rows[_folds(dataset, config) == fold]
     elif config.test_last:
         members = [rows[dataset.labels == label] for label in range(len(dataset.classes))]
         test = np.sort(np.concatenate([own[-config.test_last :] for own in members]))
-    elif dataset.is_test is not None:
-        test = rows[dataset.is_test]
+    elif dataset.own_test is not None:
+        test = rows[dataset.own_test]
     else:
         test = take(others, max(1, round(config.test * len(others))), "test")
     own, rest = without(own, test), without(others, test)
@@ -69,21 +73,22 @@ def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = No
             f"data: {dataset.name} leaves {len(test)} image(s) for testing and {len(train)} for "
             f"training, of {len(np.unique(dataset.labels[train]))} class(es). Training needs two "
             "classes, and testing an image: use more data, or hold out less."
+            + (f" {_about_groups(dataset.groups)}" if dataset.groups else "")
         )
     is_own = {
         "validation": len(own) and config.validation,
-        "test": dataset.is_test is not None and not config.folds and not config.test_last,
+        "test": dataset.own_test is not None and not config.folds and not config.test_last,
     }
     return Splits(train, validation, test, [part for part in is_own if is_own[part]])
 
 
 def _has_own_validation(dataset: Dataset, config: DataConfig) -> bool:
-    return dataset.is_validation is not None and not config.folds and not config.test_last
+    return dataset.own_validation is not None and not config.folds and not config.test_last
 
 
 def _check_nothing_is_ignored(dataset: Dataset, config: DataConfig) -> None:
     usual = DataConfig()
-    is_decided = config.test_last or dataset.is_test is not None
+    is_decided = config.test_last or dataset.own_test is not None
     if is_decided and not config.folds and config.test != usual.test:
         decider = "data.test_last" if config.test_last else f"{dataset.name}'s own test set"
         raise InputError(
@@ -97,17 +102,35 @@ def _check_nothing_is_ignored(dataset: Dataset, config: DataConfig) -> None:
         )
 
 
-def _shuffled(dataset: Dataset, rows: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The labels of the distinct images among `rows`, shuffled, and each row's place in that."""
-    distinct, copy_of = np.unique(dataset.originals[rows], return_inverse=True)
+def _check_groups_can_be_split(dataset: Dataset) -> None:
+    if not dataset.groups:
+        return
+    labels = np.unique(np.stack([dataset.labels, dataset.related]), axis=1)[0]
+    if np.bincount(labels).max() < 2:
+        raise InputError(
+            f"data.group_by: each class of {dataset.name} is in one group, so none could be both "
+            f"trained on and tested. {_about_groups(dataset.groups)}"
+        )
+
+
+def _about_groups(groups: Groups) -> str:
+    return (
+        f"Pictures are grouped by {groups.by}, and a group stays in one split. If they are not "
+        "related, set data.group_by to null."
+    )
+
+
+def _shuffled(labels: np.ndarray, firsts: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The labels of the distinct rows in `firsts`, shuffled, and the place of each in that."""
+    distinct, copy_of = np.unique(firsts, return_inverse=True)
     # RandomState's stream is frozen, so a stored run finds its test set with any later NumPy.
     order = np.random.RandomState(seed).permutation(len(distinct))
-    return dataset.labels[distinct[order]], np.argsort(order)[copy_of]
+    return labels[distinct[order]], np.argsort(order)[copy_of]
 
 
-def _rank(dataset: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
-    """A random order of `rows` whose every beginning has the classes in proportion."""
-    labels, places = _shuffled(dataset, rows, seed)
+def _rank(labels: np.ndarray, firsts: np.ndarray, seed: int) -> np.ndarray:
+    """A random order of `firsts` whose every beginning has the classes in proportion."""
+    labels, places = _shuffled(labels, firsts, seed)
     progress = np.empty(len(labels))  # how far through its class each comes, from 0 to 1
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)
@@ -119,7 +142,8 @@ def _folds(dataset: Dataset, config: DataConfig) -> np.ndarray:
     """Each row's fold: the shuffled images go to the folds in turn, a class at a time."""
     assert config.folds
     seed = stream_seed(config.split_seed, "folds")
-    labels, places = _shuffled(dataset, np.arange(len(dataset)), seed)
+    labels, places = _shuffled(dataset.labels, dataset.related, seed)
     if config.folds > len(labels):
-        raise InputError(f"data.folds: there are only {len(labels)} images. Use fewer folds.")
+        kind = "groups" if dataset.groups else "images"
+        raise InputError(f"data.folds: there are only {len(labels)} {kind}. Use fewer folds.")
     return np.asarray(np.argsort(np.argsort(labels, kind="stable"))[places] % config.folds)

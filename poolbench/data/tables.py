@@ -3,30 +3,21 @@
 import csv
 import io
 import os
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import charset_normalizer
 
 from ..errors import InputError
+from .columns import named_column, titles
 from .dataset import Part, caseless
-from .listing import part_of_file, picture_extensions
+from .labels import is_missing
+from .listing import part_of, part_of_file, part_of_folder, picture_extensions
 from .request import Request
 
-LABEL_HEADINGS = (
-    *("label", "labels", "labelname", "class", "classname", "category", "categoryname"),
-    *("target", "species", "breed", "diagnosis", "labelid", "classid", "categoryid", "y"),
-)
 _ROWS_TO_JUDGE_BY = 200
-
-
-def find_heading(headings: Sequence[str], wanted: Iterable[str]) -> int | None:
-    """The place of the first of `wanted` that is there, whatever its case and separators."""
-    own = [re.sub(r"[\W_]", "", heading).lower() for heading in headings]
-    return next((own.index(heading) for heading in wanted if heading in own), None)
 
 
 class PictureIndex:
@@ -79,79 +70,92 @@ class Table:
     folder: str  # the same without the file's name: empty, or ending in a slash
     headings: list[str]  # empty strings where it has no header
     rows: list[Row]
-    file_column: int
+    file_columns: list[int]  # each names other pictures; the rows are read by the first
 
     @property
     def part(self) -> Part | None:
         """The split that its name or its folder's name mentions."""
         return part_of_file(self.name)
 
-    def values(self, column: int) -> set[str]:
-        return {row.cells[column] for row in self.rows} - {""}
-
-
-def read_table(name: str, index: PictureIndex) -> Table | None:
-    """None if no column names pictures. The delimiter is that with which most cells name one."""
-    path, folder = index.folder / name, name[: name.rfind("/") + 1]
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check its permissions.") from None
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = str(charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1).best())
-
-    scores = {}
-    for delimiter in "|\t;,":
-        columns = defaultdict(set)
-        sample = _split(text, delimiter, _ROWS_TO_JUDGE_BY)
-        for cells in sample.values():
-            for column, cell in enumerate(cells):
-                if index.find(cell, folder):
-                    columns[column].add(cell)
-        for column, names in columns.items():
-            # Numbers in a column of row numbers or labels may match pictures by chance.
-            named = sum(map(index.has_extension, names))
-            if named or 2 * len(names) >= len(sample) - 1:
-                scores[delimiter, column] = (
-                    named,
-                    len(names),
-                    column,
-                    max(map(len, sample.values())),
-                )
-    if not scores:
-        return None
-    delimiter, column = max(scores, key=scores.__getitem__)
-
-    lines = _split(text, delimiter)
-    width = max(map(len, lines.values()))
-    headings, rows = [""] * width, list[Row]()
-    for line, cells in lines.items():
-        cells += [""] * (width - len(cells))
-        files, cell = index.find(cells[column], folder), cells[column]
-        if not (rows or files or index.has_extension(cell) or re.search(r"\d$", cell)):
-            headings = cells if sum(map(bool, cells)) > 1 else headings  # or it is a title
-        elif (
-            cell
-            and cells != headings
-            and (rows or files or any(cells[:column] + cells[column + 1 :]))
-        ):
-            rows.append(Row(line, cells, files))
-    return Table(name, folder, headings, rows, column)
-
-
-def _split(text: str, delimiter: str, limit: int | None = None) -> dict[int, list[str]]:
-    """The cells of the rows that are not blank, by line number."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    lines = {}
-    try:
-        for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                lines[reader.line_num] = cells
-            if len(lines) == limit:
-                break
-    except csv.Error as error:
-        if limit is None:
+    def file_of(self, row: Row) -> str:
+        """The one picture that a row names."""
+        if len(self.file_columns) > 1:
             raise InputError(
-                f"data.source: line {reader.line_num} of the table: {error}."
-            ) from None
-    return lines
+                f"data.source: {self.name} has several columns that could name the pictures "
+                f"({titles(self.headings, self.file_columns)}). Name one in data.file_column."
+            )
+        files, name = row.files, row.cells[self.file_columns[0]]
+        if len(files) > 1:  # the same name in several folders, of which the row may mention one
+            others = [cell for cell in row.cells if cell != name]
+            parts = {*map(part_of, others)} - {None} or {self.part}
+            files = [f for f in files if part_of_folder(f) in parts] or files
+            files = [f for f in files if {*others} & {*f.split("/")[:-1]}] or files
+        if len(files) == 1:
+            return files[0]
+        problem = "and there is no such picture. Add the picture, or remove the row"
+        if files:
+            problem = (
+                f"which could be {files[0]} or {files[1]}. Give its path from the table's folder"
+            )
+        raise InputError(f"data.source: {self.name}, line {row.line} names {name}, {problem}.")
+
+    def cells(self, column: int) -> list[str]:
+        return [row.cells[column] for row in self.rows]
+
+    def values(self, column: int) -> set[str]:
+        return {cell for cell in self.cells(column) if not is_missing(cell)}
+
+
+def read_table(name: str, index: PictureIndex, file_column: str | None) -> Table | None:
+    """None if no column names pictures."""
+    lines, folder = _read_cells(index.folder / name), name[: name.rfind("/") + 1]
+    sample = [*lines.values()][:_ROWS_TO_JUDGE_BY]
+    if not (columns := _file_columns(sample, index, folder)):
+        return None
+
+    def is_data(cell: str) -> bool:
+        return bool(index.find(cell, folder) or index.has_extension(cell) or cell[-1:].isdigit())
+
+    above = [*takewhile(lambda cells: not is_data(cells[columns[0]]), sample)]
+    not_titles = (cells for cells in reversed(above) if sum(map(bool, cells)) > 1)
+    headings = next(not_titles, [""] * len(sample[0]))
+    if file_column:
+        columns = [named_column(headings, file_column, "data.file_column")]
+    rows = [
+        Row(line, cells, index.find(cells[columns[0]], folder))
+        for line, cells in [*lines.items()][len(above) :]
+        if cells[columns[0]] and cells != headings and sum(map(bool, cells)) > 1
+    ]
+    return Table(name, folder, headings, rows, columns)
+
+
+def _file_columns(rows: list[list[str]], index: PictureIndex, folder: str) -> list[int]:
+    """Those with pictures' file names, or else with their ids, which numbers match by chance."""
+    with_names: dict[str, int] = {}
+    with_ids: dict[str, int] = {}
+    for column, cells in enumerate(zip(*rows, strict=True)):
+        pictures = [index.find(cell, folder) for cell in cells]
+        found = {cell for cell, files in zip(cells, pictures, strict=True) if files}
+        # By the pictures, so that a column of paths and one of their names are one reading.
+        if any(map(index.has_extension, found)):
+            with_names.setdefault(repr(pictures), column)
+        elif found and 2 * len(found) >= len(rows) - 1:
+            with_ids.setdefault(repr(pictures), column)
+    return [*(with_names or with_ids).values()]
+
+
+def _read_cells(path: Path) -> dict[int, list[str]]:
+    """The rows that are not blank, by line number, all of one length."""
+    try:
+        encodings = ["utf_8", "utf_16", "cp1252"]
+        text = str(charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1).best())
+        lines = text.splitlines()
+        delimiter = max("\t;,|", key=lambda mark: sum(mark in line for line in lines))
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
+        )
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except (OSError, csv.Error) as error:
+        raise InputError(f"data.source: {path} cannot be read as a table: {error}.") from None
+    width = max((len(row) for _, row in rows), default=0)
+    return {line: row + [""] * (width - len(row)) for line, row in rows if any(row)}

@@ -46,9 +46,10 @@ class AccuracyBaseline:
                 f"--baseline: {path} was scored on other test images. Use the data and the split "
                 f"that made it: {old.command}"
             )
-        if old.data.test < MIN_IMAGES:
+        if (comparison.test_groups or old.data.test) < MIN_IMAGES:
             raise InputError(
-                f"--baseline: with under {MIN_IMAGES} test images the gate could never fail. "
+                f"--baseline: with under {MIN_IMAGES} test "
+                f"{'groups' if comparison.test_groups else 'images'} the gate could never fail. "
                 "Use more."
             )
         stored = {pool.name: _correctness(pool, old.data.test) for pool in old.pools}
@@ -65,16 +66,18 @@ class AccuracyBaseline:
                     "--seeds 5."
                 )
 
-    def judge(self, study: Study, labels: np.ndarray | None) -> AccuracyGate:
-        """`labels` are those of the test images, or None if no run finished."""
+    def judge(
+        self, study: Study, labels: np.ndarray, groups: np.ndarray | None = None
+    ) -> AccuracyGate:
+        """`labels` and `groups` are those of the test images. If no run finished there are none."""
         old = {pool.name: pool for pool in self.study.pools}
         new = {pool.name: pool for pool in study.pools}
         paired = {n: _pair(new[n], old[n], study.data.test) for n in new if n in old}
-        balancing = None if labels is None else BALANCED_ACCURACY.weights(labels)
+        balancing = BALANCED_ACCURACY.weights(labels) if len(labels) else None
         weightings = [np.ones(study.data.test), *([] if balancing is None else [balancing])]
         # One correction covers both measures, since either can fail the gate.
         estimates = [
-            _difference(own, weights, study.data.folds)
+            _difference(own, weights, study.data.folds, groups)
             for own in paired.values()
             for weights in weightings
         ]
@@ -156,9 +159,11 @@ def _pair(new: PoolResult, old: PoolResult, images: int) -> Paired:
     return {seed: np.array([now[seed], before[seed]], float) for seed in now if seed in before}
 
 
-def _difference(paired: Paired, weights: np.ndarray, folds: int | None) -> Estimate | None:
+def _difference(
+    paired: Paired, weights: np.ndarray, folds: int | None, groups: np.ndarray | None
+) -> Estimate | None:
     table = np.array([weights * (new - old) for new, old in paired.values()])
-    return Estimate.of(table, weights.max(), folds) if paired else None
+    return Estimate.of(table, weights.max(), folds, groups) if paired else None
 
 
 def _seeds(pool: PoolResult, status: str) -> set[int]:

@@ -18,6 +18,11 @@ class Answers:
     by_epoch: np.ndarray  # (epochs, images) predictions
     arrays: Arrays  # those that the measures stored
 
+    @property
+    def groups(self) -> np.ndarray | None:
+        """(images,): a number for each image's group, where the data has groups."""
+        return self.arrays.get("groups")
+
     @classmethod
     def of(cls, run: Run, epochs: int | None = None) -> "Answers":
         """A run that stopped before `epochs` keeps its last predictions."""
@@ -60,6 +65,7 @@ def weighted(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return scores if weights.max() == 1 else 1 - weights * (1 - scores)
 
 
-def effective_images(weights: np.ndarray) -> int:
-    """Kish's effective sample size."""
-    return max(1, round(weights.sum() ** 2 / np.square(weights).sum()))
+def effective_samples(weights: np.ndarray, groups: np.ndarray | None) -> int:
+    """Kish's effective sample size, of the images or of their groups."""
+    totals = weights if groups is None else np.bincount(groups, weights)
+    return max(1, round(totals.sum() ** 2 / np.square(totals).sum()))

@@ -58,7 +58,11 @@ class Strided(TracedAsLeaf):
         top, left = (kernel[0] - 1) // 2, (kernel[1] - 1) // 2
         rows = slice(top, top + (height - 1) * down + 1, down)
         columns = slice(left, left + (width - 1) * across + 1, across)
-        return dense(x[..., rows, columns].clone(), x.dim() == 4 and is_channels_last(x))
+        picked, channel_axis = x[..., rows, columns], -3
+        if x.dim() == 4 and is_channels_last(x):  # by moving axes, as `vmap` refuses that format
+            channel_axis = -1
+        moved = picked.movedim(-3, channel_axis).clone(memory_format=torch.contiguous_format)
+        return moved.movedim(channel_axis, -3)
 
     def extra_repr(self) -> str:
         return str(self.windows)

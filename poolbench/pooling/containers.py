@@ -10,7 +10,7 @@ class KeepsKeys(nn.Module):
 
     main: str
 
-    def state_dict(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
         state, prefix = super().state_dict(*args, **kwargs), kwargs.get("prefix", "")
         inner = f"{prefix}{self.main}."
         for key in [key for key in state if key.startswith(inner)]:
@@ -21,7 +21,7 @@ class KeepsKeys(nn.Module):
             versions[(prefix + f"{path}.".removeprefix(inner)).removesuffix(".")] = versions[path]
         return state
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         paths = {prefix + key for key in super().state_dict()}
         inner = f"{prefix}{self.main}."
         moved = {

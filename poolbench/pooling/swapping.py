@@ -106,6 +106,7 @@ def replace_sites(model: nn.Module, sites: Sites, build: Callable[[Site], nn.Mod
         old = holder[0].get_submodule(name)
         pool = PoolByChannels(by_channels) if len(by_channels) > 1 else by_channels.popitem()[1]
         pool.to(*placements[name]).train(old.training)
+        new: nn.Module
         if isinstance(old, nn.Conv2d):
             old.stride, new = (1, 1), PooledConv2d(pool, old)
         else:

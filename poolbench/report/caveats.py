@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ..results.study import Contrast, Judged, RunOutcome, Study
+from ..statistics import MIN_IMAGES
 from . import formats, tuning
 from .measures import further_measures
 
@@ -37,6 +38,12 @@ def warnings(study: Study) -> list[str]:
 
 def qualifications(study: Study) -> list[str]:
     notes = []
+    if groups := study.data.test_groups:
+        notes.append(
+            f"The test images are in {formats.count(groups, 'group')}, by {study.data.grouped_by}, "
+            "and the intervals are over those."
+            + (" Set data.folds=5 to test on every group." if groups < MIN_IMAGES else "")
+        )
     if folds := study.data.folds:
         notes.append(
             f"Each seed's score is over {folds} folds. Their training sets overlap, so the "

@@ -145,3 +145,18 @@ def machine(environment: Environment) -> str:
     versions = ((name, getattr(environment, name)) for name in Versions.model_fields)
     software = ", ".join(f"{name} {version}" for name, version in versions if version)
     return f"{hardware}; {environment.system}; {software}"
+
+
+def left_out(seen: int, near_copies_checked: bool | None) -> list[str]:
+    """Sentences on the images of other data that a run may have learnt from."""
+    sentences = []
+    if seen:
+        sentences.append(
+            f"Another {seen:,} images are left out, since they or near copies were learnt."
+        )
+    if near_copies_checked is False:
+        sentences.append(
+            "The training data has moved or changed, so its images were recognised only by their "
+            "exact pixels or their file names."
+        )
+    return sentences

@@ -41,7 +41,9 @@ def _sentences(levels: dict[str, Interval], contrasts: Sequence[Judged], where: 
     return sentences
 
 
-_TOO_FEW = f"a verdict needs at least {MIN_SEEDS} paired seeds and {MIN_IMAGES} test images"
+_TOO_FEW = (
+    f"a verdict needs at least {MIN_SEEDS} paired seeds and {MIN_IMAGES} test images or groups"
+)
 
 
 def _finding(contrast: Judged) -> str:
@@ -98,7 +100,7 @@ def at_chance(study: Study) -> str:
 def covers_seeds(study: Study) -> bool:
     """Whether every pool's interval covers its seeds, beside the test set."""
     seeds = (sum(seed.accuracy is not None for seed in pool.seeds) for pool in study.pools)
-    return study.data.test >= MIN_IMAGES and 1 not in seeds
+    return (study.data.test_groups or study.data.test) >= MIN_IMAGES and 1 not in seeds
 
 
 def data_used(study: Study) -> str:

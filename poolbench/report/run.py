@@ -44,8 +44,10 @@ def headline(score: Score, data: str) -> str:
         sentences.append(
             f"Scores that are not finite count as wrong: {score.unanswered:,} of them."
         )
-    if isinstance(score, Evaluation) and (seen := score.seen_in_training):
-        sentences.append(f"Another {seen:,} are left out, since the run learnt from them.")
+    if score.groups:
+        sentences.append(f"The interval is over their {formats.count(score.groups, 'group')}.")
+    if isinstance(score, Evaluation):
+        sentences += formats.left_out(score.seen_in_training, score.near_copies_checked)
     if score.passes_gradient is False:
         sentences.append("The pool passes no gradient, so the layers before it cannot learn.")
     return " ".join(sentences)

@@ -49,8 +49,7 @@ def headline(found: StudyEvaluation) -> list[str]:
         f"{formats.count(len(found.measures), 'measure')} are: {tally}. "
         + meaning_of_same(found.margin)
     ]
-    if seen := found.seen_in_training:
-        lines.append(f"Another {seen:,} images are left out, since a run learnt from them.")
+    lines += formats.left_out(found.seen_in_training, found.near_copies_checked)
     for measure, result in _measures(found).items():
         decided = [
             f"{verdict} for {formats.first_few(pools, MOST_NAMED)}"

@@ -57,6 +57,8 @@ class DataRecord(Model):
     own_splits: list[str] = []  # of validation and test, those that came with the data
     untrained: list[str] = []  # classes with test images, and none to train on
     leaks: list[list[str]] = []  # the ids of copies that the data's own splits share
+    grouped_by: str | None = None  # where related images stay in one split, such as "column video"
+    test_groups: int | None = None
 
 
 class Run(StoredModel):
@@ -76,6 +78,11 @@ class Run(StoredModel):
     epochs: list[Epoch] = []
     error: str | None = None
     checksums: dict[str, str] = {}
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any]) -> None:
+        if stored["format_version"] < 4:  # whose splits knew no groups
+            stored["spec"]["data"]["group_by"] = None
 
     @classmethod
     def open(cls, folder: Path) -> Self:

@@ -81,6 +81,7 @@ class Score(Model):
     interval: Bounds
     loss: float | None
     samples: int
+    groups: int | None = None  # of related test images, which the intervals are then over
     unanswered: int
     classes: list[str]
     per_class: list[ClassScore]
@@ -123,6 +124,7 @@ class Evaluation(Score, StoredModel):
     test_hash: str
     own_test_set: bool
     seen_in_training: int  # the images that were left out, since the run learnt from them
+    near_copies_checked: bool | None = None  # for other data; it takes the run's own data
     command: str
     environment: Environment
 

@@ -311,6 +311,7 @@ class StudyEvaluation(StoredModel):
     samples: int
     own_test_set: bool
     seen_in_training: int  # the images that were left out, since some run learnt from them
+    near_copies_checked: bool | None = None  # for other data; it takes the runs' own data
     margin: float
     measures: dict[str, MeasureResult]  # by name, accuracy first
     command: str

@@ -9,9 +9,10 @@ from ..config.schema import ReportConfig
 from ..data.dataset import find_classes
 from ..results.run import confusion
 from ..results.study import ClassPair, Judged, JudgedGroup, RecallChange, RecallChanges, Snapshot
+from ..statistics import Estimate
 from .convergence import band
 from .judging import Pair, Rule, estimate, interval, judge, names_of, paired_differences
-from .variants import SeedRuns, Variant
+from .variants import SeedRuns, Variant, labels_and_groups
 
 MOST_CHANGED = 3  # classes named for gains, and for losses
 
@@ -30,15 +31,16 @@ def follow_pairs(
     def told_apart(two: list[int], seed: SeedRuns) -> np.ndarray:
         return np.asarray(1 - confused(two, seed).mean(axis=0))
 
-    tables = [
-        paired_differences(pair, partial(told_apart, c)) for c, pair in product(chosen, pairs)
+    labels, _ = labels_and_groups(variants)
+    estimates = [
+        estimate(paired_differences(pair, partial(told_apart, two)), rule, np.isin(labels, two))
+        for two, pair in product(chosen, pairs)
     ]
-    verdicts = iter(_judge_tables(pairs * len(chosen), tables, rule))
-    finished = [seed for variant in variants for seed in variant.finished.values()]
+    verdicts = iter(_judge_apart(pairs * len(chosen), estimates, rule))
     return [
         ClassPair(
             classes=[classes[label] for label in two],
-            images=int(np.isin(finished[0].labels, two).sum()) if finished else 0,
+            images=int(np.isin(labels, two).sum()),
             confusions={
                 v.name: band([confused(two, seed).sum(1) for seed in v.finished.values()], epochs)
                 for v in variants
@@ -58,8 +60,16 @@ def take_snapshots(
     groups = {k: find_classes(v, classes, "report.groups") for k, v in config.groups.items()}
     # The chosen epochs replace the kept one, which is often among them and would count twice.
     asked = list(product(shown[1:] or shown, groups, pairs))
-    tables = [paired_differences(p, partial(_right, groups[g], epoch)) for epoch, g, p in asked]
-    verdicts = _judge_tables([pair for *_, pair in asked], tables, rule)
+    labels, _ = labels_and_groups(variants)
+    estimates = [
+        estimate(
+            paired_differences(pair, partial(_right, groups[group], epoch)),
+            rule,
+            np.isin(labels, groups[group]),
+        )
+        for epoch, group, pair in asked
+    ]
+    verdicts = _judge_apart([pair for *_, pair in asked], estimates, rule)
     return [
         Snapshot(
             epoch=epoch,
@@ -84,9 +94,8 @@ def summed_confusion(variant: Variant, epoch: int | None = None) -> np.ndarray:
     return confusion(labels, predictions, len(variant.runs[0].data.classes))
 
 
-def _judge_tables(pairs: list[Pair], tables: list[np.ndarray], rule: Rule) -> list[Judged]:
+def _judge_apart(pairs: list[Pair], estimates: list[Estimate | None], rule: Rule) -> list[Judged]:
     """With a correction of their own, since classes belong to one task of a suite."""
-    estimates = [estimate(table, rule.folds) for table in tables]
     return judge(names_of(pairs), estimates, Rule(rule.margin))
 
 
@@ -97,14 +106,15 @@ def _right(labels: list[int], epoch: int | None, seed: SeedRuns) -> np.ndarray:
 def _most_changed(pair: Pair, classes: list[str], epoch: int | None, rule: Rule) -> RecallChanges:
     table = paired_differences(pair, lambda seed: seed.correctness(epoch))
     labels = next(iter(pair[0].finished.values())).labels if table.size else np.empty(0, int)
-    by_class = {classes[label]: table[:, labels == label] for label in np.unique(labels)}
-    names = sorted(by_class, key=lambda name: -abs(by_class[name].mean()))
+    members = {classes[label]: labels == label for label in np.unique(labels)}
+    changes = [
+        RecallChange(**dict(interval(estimate(table[:, images], rule, images), 1.0)), name=name)
+        for name, images in members.items()
+    ]
+    changes.sort(key=lambda change: -abs(change.mean or 0))
 
     def largest(sign: int) -> list[RecallChange]:
-        return [
-            RecallChange(**dict(interval(estimate(by_class[name], rule.folds), 1.0)), name=name)
-            for name in [n for n in names if sign * by_class[n].mean() > 0][:MOST_CHANGED]
-        ]
+        return [change for change in changes if sign * (change.mean or 0) > 0][:MOST_CHANGED]
 
     return RecallChanges(
         candidate=pair[0].name, baseline=pair[1].name, gains=largest(1), losses=largest(-1)

@@ -126,6 +126,15 @@ class Comparison:
         return joint_hash([*map(dataset.hash_of, tests)])
 
     @property
+    def test_groups(self) -> int | None:
+        if not self.experiment:
+            return self.stored[0].seeds[0].data.test_groups
+        dataset = self.experiment.dataset
+        return dataset.count_groups(
+            slice(None) if self.config.data.folds else self.experiment.splits.test
+        )
+
+    @property
     def seeds_by_pool(self) -> dict[str, list[int]]:
         if not self.experiment:
             return {variant.name: [*variant.finished] for variant in self.stored}

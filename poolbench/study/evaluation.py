@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import as_completed
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Self
@@ -18,7 +18,8 @@ from ..plugins import Plugins, reload_plugins
 from ..results.environment import Environment
 from ..results.run import Run, is_run_folder
 from ..results.study import Judged, MeasureResult, Study, StudyEvaluation
-from ..training.evaluation import TestSet, choose_test_set, predict_test_set
+from ..training.evaluation import predict_test_set
+from ..training.test_sets import TestSet, load_test_set
 from .judging import Answered, Rule, correct_together, judge_measure
 
 
@@ -56,14 +57,6 @@ class StudyRuns:
     def every_run(self) -> list[Run]:
         return [run for seeds in self.runs.values() for folds in seeds.values() for run in folds]
 
-    def test_set(self, source: str | None) -> TestSet:
-        """Of other data, only the images that no run learnt from, so that all runs get the same."""
-        first, *others = self.every_run
-        if (test := choose_test_set(first, source)).is_own:
-            return test
-        learnt = reduce(np.union1d, (run.arrays["learnt"] for run in others), np.empty(0, "<u8"))
-        return test.without(learnt)
-
 
 def evaluate_study(
     stored: StudyRuns,
@@ -94,7 +87,13 @@ def evaluate_study(
     }
 
     pairs = [(contrast.candidate, contrast.baseline) for contrast in study.contrasts]
-    rule, results = Rule(margin, study.data.folds), dict[str, MeasureResult]()
+    folds = next(folds for seeds in answered.values() for folds in seeds.values())
+    # On other data, a seed's folds all answered the same images.
+    grouped = [
+        own.groups for own in (folds if test.is_own else folds[:1]) if own.groups is not None
+    ]
+    rule = Rule(margin, study.data.folds, groups=np.concatenate(grouped) if grouped else None)
+    results: dict[str, MeasureResult] = {}
     for _, group in groupby([ACCURACY, BALANCED_ACCURACY, *measures], lambda m: m.family or m.name):
         family = list(group)
         # A suite's other tasks count too, as they do in the study's own correction.
@@ -114,6 +113,7 @@ def evaluate_study(
         samples=study.data.test if test.is_own else len(test.rows),
         own_test_set=test.is_own,
         seen_in_training=test.seen,
+        near_copies_checked=test.near_copies_checked,
         margin=margin,
         measures={name: result for name, result in results.items() if result.pools},
         command=command,
@@ -133,7 +133,7 @@ def _answer(
     """On `rows` of other data, or else on the run's own test set, where stored arrays serve."""
     reload_plugins(plugins)
     run = Run.open(folder)
-    test = choose_test_set(run, source)
+    test = load_test_set(run, source)
     if rows is not None:
         return predict_test_set(run, replace(test, rows=rows), device, measures)[0]
     stored = Answers.of(run)

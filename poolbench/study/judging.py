@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..measures.base import Answers, Measure, effective_images, weighted
+from ..measures.base import Answers, Measure, effective_samples, weighted
 from ..results.base import Interval
 from ..results.score import Level
 from ..results.study import Judged, MeasureResult
@@ -30,6 +30,7 @@ class Rule:
     margin: float  # from 0 to 1
     folds: int | None = None
     other_contrasts: int = 0  # under the same correction. They count as undecided until known.
+    groups: np.ndarray | None = None  # (images,), where the test images are in groups
 
 
 def stored_answers(variants: list[Variant], epochs: int | None = None) -> Answered:
@@ -62,15 +63,15 @@ def judge_measure(
         return weighted(own.mean(axis=0) if strengths else own, weights)
 
     def level(table: np.ndarray) -> Interval:
-        found = Estimate.of(weighted(table, weights), weights.max(), rule.folds)
+        found = Estimate.of(weighted(table, weights), weights.max(), rule.folds, rule.groups)
         if found.can_judge or table.dtype != bool:
             return found.interval(0.0, 1.0)
-        return wilson_interval(found.mean, effective_images(weights))
+        return wilson_interval(found.mean, effective_samples(weights, rule.groups))
 
     def difference(ours: str, theirs: str) -> Estimate | None:
         seeds = sorted(answered[ours].keys() & answered[theirs].keys())
         table = np.array([overall(ours, seed) * 1.0 - overall(theirs, seed) for seed in seeds])
-        return Estimate.of(table, weights.max(), rule.folds) if seeds else None
+        return Estimate.of(table, weights.max(), rule.folds, rule.groups) if seeds else None
 
     levels = {}
     for name, by_seed in scores.items():
@@ -138,8 +139,12 @@ def paired_differences(pair: Pair, per_image: PerImage) -> np.ndarray:
         return ours - theirs
 
 
-def estimate(table: np.ndarray, folds: int | None) -> Estimate | None:
-    return Estimate.of(table, folds=folds) if table.size and np.isfinite(table).all() else None
+def estimate(table: np.ndarray, rule: Rule, images: np.ndarray | None = None) -> Estimate | None:
+    """`images` is a mask over the test set, where the table has only some of them."""
+    if not table.size or not np.isfinite(table).all():
+        return None
+    groups = rule.groups if rule.groups is None or images is None else rule.groups[images]
+    return Estimate.of(table, folds=rule.folds, groups=groups)
 
 
 def interval(found: Estimate | None, bound: float = math.inf) -> Interval:

@@ -58,7 +58,9 @@ def _needs(estimate: Estimate, goal: Goal) -> Needs:
         return Needs(limit="seeds")
     if images >= MOST_IMAGES:
         return Needs(limit="test set")
-    return Needs(limit="test set", seeds=fewest_seeds(images), images=images)
+    return Needs(
+        limit="test set", seeds=fewest_seeds(images), images=round(images * estimate.group_size)
+    )
 
 
 def power(estimate: Estimate, goal: Goal, seeds: int, images: int) -> float:

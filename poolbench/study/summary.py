@@ -43,7 +43,7 @@ from .judging import (
     stored_answers,
 )
 from .power import POWER
-from .variants import SeedRuns, Variant
+from .variants import SeedRuns, Variant, labels_and_groups
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,8 @@ def summarise(
     epochs = max(1, *(len(run.epochs) for run in runs))
     by_name = {variant.name: variant for variant in variants}
     pairs = [(by_name[candidate], by_name[baseline]) for candidate, baseline in contrasts]
-    rule, answered = replace(rule, folds=runs[0].spec.data.folds), stored_answers(variants, epochs)
+    rule = replace(rule, folds=runs[0].spec.data.folds, groups=labels_and_groups(variants)[1])
+    answered = stored_answers(variants, epochs)
     accuracy, area = (
         judge_measure(m, answered, contrasts, rule) for m in (ACCURACY, AREA_UNDER_CURVE)
     )
@@ -81,7 +82,7 @@ def summarise(
     def describe(variant: Variant) -> PoolResult:
         seeds = list(variant.finished.values())
         seconds = [epoch.seconds for seed in seeds for run in seed.runs for epoch in run.epochs]
-        loss = estimate(np.array([seed.losses() for seed in seeds]), rule.folds)
+        loss = estimate(np.array([seed.losses() for seed in seeds]), rule)
         gradients = {run.passes_gradient for run in variant.runs} - {None}
         return PoolResult(
             name=variant.name,
@@ -151,9 +152,7 @@ def _contrasts(
             differing = {k: v for k, v in differing.items() if k not in ("code", "pool.code")}
         return Contrast(
             **dict(on_accuracy),
-            loss_difference=interval(
-                estimate(paired_differences(pair, SeedRuns.losses), rule.folds)
-            ),
+            loss_difference=interval(estimate(paired_differences(pair, SeedRuns.losses), rule)),
             seeds=seeds,
             unpaired_seeds=sorted({s.seed for s in candidate.seeds + baseline.seeds} - {*seeds}),
             parameters=[_parameters(candidate), _parameters(baseline)],

@@ -43,12 +43,22 @@ class SeedRuns:
         """The first fold's, but with the test images of all."""
         records = [run.data for run in self.runs]
         test_hash = joint_hash([record.test_hash for record in records])
-        together = {"test": sum(record.test for record in records), "test_hash": test_hash}
+        together = {
+            "test": sum(record.test for record in records),
+            "test_hash": test_hash,
+            "test_groups": sum(record.test_groups or 0 for record in records) or None,
+        }
         return records[0].model_copy(update=together)
 
     @cached_property
     def labels(self) -> np.ndarray:
         return np.concatenate([run.labels for run in self.runs])
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        if not self.data.test_groups:
+            return None
+        return np.concatenate([run.arrays["groups"] for run in self.runs])
 
     def losses(self) -> np.ndarray:
         return np.concatenate([run.arrays["losses"] for run in self.runs])
@@ -107,6 +117,13 @@ class Variant:
         return Subject(
             pool, spec.model, spec.train, data.image_shape, len(data.classes), data.train
         )
+
+
+def labels_and_groups(variants: list[Variant]) -> tuple[np.ndarray, np.ndarray | None]:
+    """Of the test images, which all finished runs share. Without such a run there are none."""
+    seeds = [seed for variant in variants for seed in variant.finished.values()]
+    groups = next((seed.groups for seed in seeds if seed.data.test_groups), None)
+    return seeds[0].labels if seeds else np.empty(0, int), groups
 
 
 def open_variants(folders: list[Path]) -> list[Variant]:

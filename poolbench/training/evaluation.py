@@ -1,20 +1,15 @@
 """A stored run's score, from its stored predictions or from new ones on any data."""
 
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
-from ..config.data_names import is_path
-from ..data.dataset import Dataset, find_classes
-from ..data.sources import load_dataset
-from ..data.splits import split
 from ..data.tensors import Batches
 from ..devices import prepare
 from ..errors import InputError
 from ..measures import evaluated
-from ..measures.base import Answers, Measure, effective_images, weighted
+from ..measures.base import Answers, Measure, effective_samples, weighted
 from ..measures.predicting import answer, loss_and_accuracy
 from ..models.base import Network
 from ..results.environment import Environment
@@ -22,59 +17,7 @@ from ..results.run import NO_ANSWER, WEIGHTS, Run, confusion, damaged_run
 from ..results.score import Bounds, ClassScore, Evaluation, Level, Score
 from ..statistics import wilson_interval
 from .run import initial_network, predict_measures
-
-
-@dataclass(frozen=True)
-class TestSet:
-    dataset: Dataset  # with the run's classes
-    rows: np.ndarray
-    is_own: bool
-    seen: int = 0  # images left out because the run learnt from them
-
-    def without(self, learnt: np.ndarray) -> "TestSet":
-        """Data sets overlap: mnist-5k, for one, is cut from MNIST's training images."""
-        fresh = self.rows[~np.isin(self.dataset.marks(self.rows), learnt).any(axis=0)]
-        if not len(fresh):
-            raise InputError(
-                f"--data: every image of {self.dataset.name} was trained on. Give other data."
-            )
-        return replace(self, rows=fresh, seen=self.seen + len(self.rows) - len(fresh))
-
-
-def choose_test_set(run: Run, source: str | None) -> TestSet:
-    spec = run.spec
-    config = spec.data.model_copy(update={"source": source or spec.data.source})
-    try:
-        dataset = load_dataset(config, rendering=spec.rendering)
-    except InputError:
-        if source or not is_path(spec.data.source):
-            raise
-        dataset = None
-    if dataset is None or not (source or dataset.hash == spec.data_hash):
-        raise InputError(
-            f"{run.folder} was trained on {spec.data.source}, which has moved or changed. "
-            "Give a copy of it, or other data, with --data."
-        )
-    if dataset.hash == spec.data_hash:
-        # By id where possible, since another version of poolbench may split the data otherwise.
-        rows = np.flatnonzero(np.isin(dataset.ids, run.arrays["ids"]))
-        if dataset.hash_of(rows) != run.data.test_hash:
-            rows = split(dataset, spec.data, spec.seed, spec.fold).test
-        if dataset.hash_of(rows) == run.data.test_hash:
-            return TestSet(dataset, rows, is_own=True)
-
-    classes = run.data.classes
-    try:
-        places = np.array(find_classes(dataset.classes, classes, "--data"))
-    except InputError:
-        unknown = [name for name in dataset.classes if name not in classes]
-        raise InputError(
-            f"--data: {dataset.name} has classes that the run does not know "
-            f"({', '.join(unknown[:5])}). Give data whose classes are among: {', '.join(classes)}."
-        ) from None
-    dataset = replace(dataset, labels=places[dataset.labels], classes=classes)
-    rows = np.arange(len(dataset)) if dataset.is_test is None else np.flatnonzero(dataset.is_test)
-    return TestSet(dataset, rows, is_own=False).without(run.arrays["learnt"])
+from .test_sets import TestSet
 
 
 def trained_network(run: Run, device: torch.device) -> Network:
@@ -109,7 +52,7 @@ def predict_test_set(
     if test.is_own:
         _check_reproduced(run, predictions == labels)
     arrays = predict_measures(network, batches, dataset.digests(test.rows), run.spec, measures)
-    answers = Answers(labels, predictions, predictions[None], arrays)
+    answers = Answers(labels, predictions, predictions[None], arrays | dataset.groups_of(test.rows))
     return answers, loss_and_accuracy(answered, labels)[0]
 
 
@@ -123,6 +66,7 @@ def evaluate(
         test_hash=dataset.hash_of(test.rows),
         own_test_set=test.is_own,
         seen_in_training=test.seen,
+        near_copies_checked=test.near_copies_checked,
         command=command,
         environment=Environment.current(device_name),
     )
@@ -148,6 +92,7 @@ def _score(run: Run, answers: Answers, loss: float | None) -> Score:
     classes, labels = run.data.classes, answers.labels
     counts = confusion(labels, answers.predictions, len(classes))
     accuracy = int(counts.trace()) / len(labels)
+    samples = effective_samples(np.ones(len(labels)), answers.groups)
     return Score(
         pool=run.spec.pool.label,
         seed=run.spec.seed,
@@ -155,9 +100,10 @@ def _score(run: Run, answers: Answers, loss: float | None) -> Score:
         passes_gradient=run.passes_gradient,
         kept_epoch=run.kept.epoch,
         accuracy=accuracy,
-        interval=Bounds.model_validate(dict(wilson_interval(accuracy, len(labels)))),
+        interval=Bounds.model_validate(dict(wilson_interval(accuracy, samples))),
         loss=loss,
         samples=len(labels),
+        groups=None if answers.groups is None else len(np.unique(answers.groups)),
         unanswered=int((answers.predictions == NO_ANSWER).sum()),
         classes=classes,
         per_class=ClassScore.of_each(labels, counts, classes),
@@ -173,7 +119,8 @@ def _level(measure: Measure, answers: Answers) -> Level | None:
     # An image counts once, however many shifts or strengths it had: they are not independent.
     means = np.atleast_2d(weighted(scores, weights)).mean(axis=1, dtype=np.float64)
     overall, *by_strength = (
-        wilson_interval(float(mean), effective_images(weights)) for mean in (means.mean(), *means)
+        wilson_interval(float(mean), effective_samples(weights, answers.groups))
+        for mean in (means.mean(), *means)
     )
     strengths = measure.strengths(answers)
     return Level(**dict(overall), strengths=strengths, by_strength=by_strength[: len(strengths)])

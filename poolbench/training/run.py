@@ -128,6 +128,8 @@ def _start(job: Job, dataset: Dataset, splits: Splits, device: str) -> Run:
         own_splits=splits.own,
         leaks=dataset.leaks if splits.own else [],
         untrained=splits.untrained(dataset),
+        grouped_by=dataset.groups.by if dataset.groups else None,
+        test_groups=dataset.count_groups(splits.test),
     )
     sites, left_alone = describe_sites(job.spec.model, data.image_shape)
     run = Run(
@@ -181,6 +183,7 @@ def _train(run: Run, dataset: Dataset, splits: Splits, on_epoch: Callable[[Epoch
         "predictions": torch.stack(training.predictions).numpy(),  # (epochs, images)
         "losses": training.kept_losses.numpy(),  # (images,), of the kept weights
         "learnt": np.unique(dataset.marks(np.concatenate([splits.train, splits.validation]))),
+        **dataset.groups_of(splits.test),
         **predict_measures(
             network, test, dataset.digests(splits.test), spec, MEASURES * config.robustness
         ),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from samples import bars
+from samples import bars, blobs, save
 
 MYPOOL = Path(__file__).parents[2] / "docs/examples/mypool.py"
 DATASET = """
@@ -40,3 +40,25 @@ def test_the_users_splits_are_described_and_a_misspelt_class_is_called_out(cli):
     assert "validation set is the data's own" not in report
     [run] = Path("out/runs").glob("max-*")
     assert cli(f"evaluate {run} --data photos/test --json").json["samples"] == 12
+
+
+@pytest.mark.parametrize("how", ["renamed", "converted in place"])
+def test_a_jpeg_copy_of_the_runs_own_data_is_scored_on_its_test_images_alone(cli, how):
+    for seed in range(40):
+        save(blobs(seed), f"photos/{seed % 2}/{seed}.png")
+    own = cli("train tiny.yaml --data photos --set data.size=12 --out run --json").json
+    for file in list(Path("photos").rglob("*.png")):
+        name = f"copy/{file.parent.name}/x{file.stem}.jpg"
+        save(Image.open(file), name if how == "renamed" else file.with_suffix(".jpg"), quality=70)
+        if how != "renamed":
+            file.unlink()
+    score = cli(f"evaluate run --data {'copy' if how == 'renamed' else 'photos'} --json").json
+    assert (score["samples"], score["seen_in_training"]) == (own["samples"], 32)
+    assert score["near_copies_checked"] == (how == "renamed")
+
+
+def test_other_data_with_train_and_val_is_scored_on_val(cli):
+    cli("train tiny.yaml --out run")
+    write_bars("photos/train", 9, seed=5)
+    write_bars("photos/val", 6, seed=6)
+    assert cli("evaluate run --data photos --json").json["samples"] == 6

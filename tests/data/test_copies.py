@@ -79,3 +79,10 @@ def test_hardly_any_real_digits_are_taken_for_copies():
     digits = load("mnist-5k")
     assert digits.copies == 0  # a named data set keeps its splits
     assert len(set(groups(digits.images[:, 0], digits.labels))) >= 4995
+
+
+@pytest.mark.parametrize("turn", list(Image.Transpose), ids=lambda turn: turn.name)
+def test_a_mirrored_or_turned_copy_is_a_copy_within_its_class(turn):
+    pictures = [blobs(seed).resize((40, 28)) for seed in range(30)]
+    found = groups([*pictures, *(p.transpose(turn) for p in pictures)], [0] * 59 + [1])
+    assert found.tolist() == [*range(30), *range(29), 59]

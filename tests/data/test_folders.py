@@ -85,9 +85,9 @@ def test_without_val_it_comes_from_train():
 
 
 @pytest.mark.parametrize("unlabelled", [[], ["test/1.png"], ["test/unknown/1.png"]])
-def test_without_a_labelled_test_folder_it_comes_from_train(unlabelled):
+def test_without_a_labelled_test_folder_val_is_tested_on(unlabelled):
     dataset = load(write_pictures(photos(train=10, val=3), unlabelled))
-    assert sides(dataset) == [["train"] * 16, ["val"] * 6, ["train"] * 4]
+    assert sides(dataset) == [["train"] * 18, ["train"] * 2, ["val"] * 6]
     assert ("Left out 1 picture" in "".join(dataset.notes)) == bool(unlabelled)
 
 
@@ -222,3 +222,25 @@ def test_mixed_sizes_need_a_size():
     assert load("photos", size=5).images.shape == (3, 3, 5, 5)
     with pytest.raises(InputError, match="differ in size"):
         load("photos", size=None)
+
+
+@pytest.mark.parametrize(
+    ("picture", "mask"),
+    [
+        ("images/{}.jpg", "masks/{}.png"),
+        ("train/images/{}.png", "train/Ground Truth/{}_segmentation.png"),
+        ("train/{}.png", "trainannot/{}.png"),
+        ("JPEGImages/{}.jpg", "SegmentationClass/{}.png"),
+        ("benign/{}.png", "benign/{}_mask.png"),
+    ],
+)
+def test_pictures_with_their_masks_are_refused(picture, mask):
+    files = [form.format(number) for form in (picture, mask) for number in range(4)]
+    with pytest.raises(InputError, match="segmentation is not supported"):
+        load(write_pictures(Path("d"), files))
+
+
+@pytest.mark.parametrize("names", [["with_mask", "without_mask"], ["gas_mask", "hat"]])
+def test_classes_may_be_about_masks(names):
+    files = [f"{name}/{number}.png" for name in names for number in range(4)]
+    assert load(write_pictures(Path("d"), files)).classes == names

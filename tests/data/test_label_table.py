@@ -42,6 +42,14 @@ SAVED = {
     "another machine": table(row=r"C:\Users\me\Images\batch{odd}\00{n}.PNG,{label}"),
     "title and blanks": "sep=,\nMy pets,\n,\n" + table(row=" {file} , {label}\n,") + "Total,\n",
     "typing slips": table().replace("dog", "Dog\xa0\u200b", 1).replace("é", "e\u0301", 1),
+    "two columns of one meaning": table("file,class_id,class_name", "{file},x{label},{label}"),
+    "path and name": table("name,path,label", "00{n}.png,{file},{label}"),
+    "coordinates": table("file,x,y,animal", "{file},1{n},2{n},{label}"),
+    "one-hot": "filename, café, dog, Unlabeled\n"
+    + "".join(
+        f"{f}, {int(x != 'dog')}, {int(x == 'dog')}, 0\n"
+        for f, x in zip(FILES, LABELS, strict=True)
+    ),
     "repeated rows": table() + table(),
 }
 
@@ -88,7 +96,7 @@ def test_a_competitions_unlabelled_test_pictures_are_not_data():
     [
         table(row="{file},batch{odd}"),
         table(row="{file},{odd}"),
-        table("file,width,source", "{file},{n},{label}"),
+        table("file,width,source", "{file},{n},web"),
         table(rows=[0, 2]),
         "epoch,loss\n1,0.5\n2,0.4\n",
     ],
@@ -106,6 +114,21 @@ def test_class_folders_stay_beside_a_table_that_gives_no_other_labels(text):
         ({"labels": table("file,label,split", "{file},{label},{n}")}, "line 2 has the split '0'"),
         ({"labels": table(), "old_labels": table()}, "several tables"),
         ({"info": table("file,photographer")}, "both info.csv and the folders"),
+        (
+            {"info": table("id,finding,site", "00{n},{label},s{odd}")},
+            r"data.label_column to one of its columns \(finding, site\), or to folder",
+        ),
+        (
+            {"labels": table("file,class,target", "{file},{label},{odd}")},
+            r"\(class, target\). Name one in data.label_column",
+        ),
+        ({"labels": table("file,width", "{file},{n}")}, "no column that looks like labels"),
+        (
+            {"labels": "id,label,order\n" + "".join(f"00{n},{n % 2},{5 - n}\n" for n in range(6))},
+            r"\(id, order\). Name one in data.file_column",
+        ),
+        ({"labels": table("file,a,b", "{file},{odd},0") + f"{FILES[1]},1,1"}, "Multi-label"),
+        ({"labels": table(row="{file},{odd}", rows=range(5)) + f"{FILES[5]},-1"}, "-1 could be"),
     ],
 )
 def test_what_is_unclear_is_refused(tables, message):
@@ -122,3 +145,63 @@ def test_a_name_that_fits_two_pictures_is_refused():
     root = folder([*FILES, "copy/000.png"], labels=table(row="00{n}.png,{label}"))
     with pytest.raises(InputError, match=r"could be copy/000\.png or images/batch0/000\.png"):
         load(root)
+
+
+def test_the_columns_can_be_named_and_the_plan_names_them():
+    rows = "".join(f"00{n},{LABELS[n]},s{n // 3},{5 - n}\n" for n in range(6))
+    root = folder(info="Image ID,finding,site,order\n" + rows)
+    for file_column in ("image_id", "1"):
+        dataset = load(root, file_column=file_column, label_column="Finding")
+        assert labels_by_shade(dataset) == LABELS
+        assert "column Image ID of info.csv, and the labels from finding." in dataset.notes[0]
+    assert labels_by_shade(load(root, file_column="order", label_column="2")) == LABELS[::-1]
+    assert load(root, label_column="folder").classes == ["batch0", "batch1"]
+    with pytest.raises(InputError, match=r"no column kind\. Choose from: Image ID, finding"):
+        load(root, label_column="kind")
+
+
+def test_a_named_column_is_never_ignored():
+    with pytest.raises(InputError, match=r"data\.label_column: images has no table"):
+        load(folder(), label_column="finding")
+
+
+def test_one_hot_columns_may_be_called_x_y_and_z():
+    rows = [
+        f"{file}, {int(n % 3 == 0)}, {int(n % 3 == 1)}, {int(n % 3 == 2)}"
+        for n, file in enumerate(FILES)
+    ]
+    assert labels_by_shade(load(folder(_classes="\n".join(["file, X, Y, Z", *rows])))) == [
+        *"XYZXYZ"
+    ]
+
+
+@pytest.mark.parametrize("missing", ["#N/A", "NA", "nan", "NULL", "#VALUE!", "\\N", "-1"])
+def test_a_missing_label_is_no_class(missing):
+    dataset = load(folder(labels=table(rows=range(5)) + f"{FILES[5]},{missing}"))
+    assert labels_by_shade(dataset) == LABELS[:5] and "Left out 1 picture" in dataset.notes[1]
+
+
+@pytest.mark.parametrize("label", ["None", "?", "hot dog", "dog, hound"])
+def test_an_unusual_class_is_a_class(label):
+    dataset = load(folder(labels=table(rows=range(5)) + f'{FILES[5]},"{label}"'))
+    assert labels_by_shade(dataset) == [*LABELS[:5], label]
+
+
+@pytest.mark.parametrize("both", ["café|fox", "dog;café", "café dog", "['café', 'dog']"])
+def test_several_labels_in_a_cell_are_refused_unless_the_classes_are_listed(both):
+    root = folder(labels=table(rows=range(5)) + f'{FILES[5]},"{both}"')
+    with pytest.raises(InputError, match="multi-label"):
+        load(root)
+    assert labels_by_shade(load(root, classes=["café", "dog"])) == LABELS[:5]
+
+
+@pytest.mark.parametrize("placeholder", ["-1", "unknown"])
+def test_test_rows_without_labels_are_no_test_set(placeholder):
+    text = table("file,label,split", "{file},{odd},train", range(4))
+    dataset = load(folder(labels=text + table("", f"{{file}},{placeholder},test", [4, 5])))
+    assert (dataset.classes, len(dataset), dataset.own_test) == (["0", "1"], 4, None)
+
+
+def test_minus_one_and_one_are_two_classes():
+    rows = "".join(f"{file},{2 * (n % 2) - 1}\n" for n, file in enumerate(FILES))
+    assert load(folder(labels="file,label\n" + rows)).classes == ["-1", "1"]

@@ -150,7 +150,10 @@ def test_the_columns_are_found_under_other_names(column):
     columns = {"coarse_label": LABELS % 2, column: LABELS}
     write_parquet("blob", PIXELS, others | {column: NAMES}, "photo", **columns)
     dataset = load("blob")
-    assert dataset.classes == NAMES and f"The labels come from column {column}." in dataset.notes
+    assert (
+        dataset.classes == NAMES
+        and f"The pictures come from column photo, and the labels from {column}." in dataset.notes
+    )
 
 
 def test_copies_are_found_among_rows():
@@ -210,3 +213,19 @@ def test_training_and_evaluating_at_a_size_that_is_not_square(cli):
     settings = "--set data.size=12x16 --set data.crop_pct=0.9 --set data.interpolation=bicubic"
     trained = cli(f"train tiny.yaml --data d.npz {settings} --pool max --out run --json").json
     assert cli("evaluate run --json").json["confusion"] == trained["confusion"]
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_floats_may_overshoot_their_range(white):
+    images = np.arange(0, 256, 8, dtype=np.uint8).reshape(2, 4, 4)
+    floats = images * (white / 255)
+    floats[0, 0, 0], floats[1, 3, 3], images[1, 3, 3] = -0.06 * white, 1.04 * white, 255
+    np.savez("d.npz", images=floats, labels=[0, 1])
+    assert np.array_equal(load("d.npz", size=None).images[:, 0], images)
+
+
+@pytest.mark.parametrize("highest", [0.004, 2.5])
+def test_floats_that_would_be_black_are_refused(highest):
+    np.savez("d.npz", images=np.linspace(0, highest, 32).reshape(2, 4, 4), labels=[0, 1])
+    with pytest.raises(InputError, match="its values run from 0 to"):
+        load("d.npz")

@@ -31,7 +31,11 @@ def summary(correct, diverged=(), failed=(), labels=None):
 
 
 def judge_accuracy(new, old, margin, fail_on, labels=None):
-    return AccuracyBaseline(old, margin, fail_on).judge(new, labels).model_dump()
+    return (
+        AccuracyBaseline(old, margin, fail_on)
+        .judge(new, [] if labels is None else labels)
+        .model_dump()
+    )
 
 
 def right_but(wrong, images=10_001):

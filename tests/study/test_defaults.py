@@ -138,3 +138,12 @@ def test_mps_is_taken_only_when_it_is_asked_for(monkeypatch):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     assert [devices.choose_device(name, gpus=0) for name in ("mps", "auto")] == ["mps", "cpu"]
     assert backends.resolve("auto", "mps") == "reference"
+
+
+def test_the_plan_names_the_augmentations():
+    def training(**settings):
+        return poolbench.train("tiny.yaml", settings=settings, dry_run=True).plan["training"]
+
+    assert training().endswith(", no augmentation")
+    used = training(**{"train.flip": True, "train.crop": 2})
+    assert used.endswith(", left-right flips and shifts of up to 2 pixels")

@@ -4,19 +4,25 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from itertools import chain, combinations
 from pathlib import Path
 
 from ...errors import InputError
-from ..dataset import Dataset, Part, caseless
+from ..dataset import PART_NAMES, Dataset, Part, caseless
 from ..listing import PART_WORD, Listing, part_of, words_of
-from ..picture_files import PictureFiles, left_out_notes
+from ..picture_files import FileGroups, PictureFiles, left_out_notes
 from ..request import Request
 
-Groups = dict[str, list[str]]
+ByName = dict[str, list[str]]
+
+_MASKS = r"masks?|annot(ation)?s?|labels?|gt|groundtruths?|trimaps?|segmentation(s|class|masks?)?"
 
 
-def read_class_folders(request: Request) -> Dataset | None:
+def read_class_folders(request: Request, related: FileGroups | None = None) -> Dataset | None:
+    """`related` has the groups of related pictures from a table beside the folders."""
+    if not request.options.classes:
+        _refuse_masks(request.folder, request.listing.pictures)
     wrappers, groups = "", _grouped(request.listing.pictures)
     while len(groups) == 1:  # a wrapper, as unpacking leaves
         [(name, below)] = groups.items()
@@ -36,7 +42,36 @@ def read_class_folders(request: Request) -> Dataset | None:
         files = {name: [f"{name}/{file}" for file in own] for name, own in groups.items()}
     pictures = [file.removeprefix(wrappers) for file in request.listing.pictures]
     notes = left_out_notes(Listing(pictures, request.listing.others), files, "in no class's folder")
-    return PictureFiles(folder.name, folder, files, parts, notes=notes).decode(request.options)
+    if related:
+        names = {file.removeprefix(wrappers): name for file, name in related.names.items()}
+        related = related._replace(names=names)
+    found = PictureFiles(folder.name, folder, files, parts, notes=notes, groups=related)
+    return found.decode(request.options)
+
+
+def _refuse_masks(folder: Path, pictures: list[str]) -> None:
+    """A mask has its picture's name, and is in a folder such as masks or ends as in _mask."""
+    is_mask_folder = cache(
+        lambda path: any(
+            re.fullmatch(f"({'|'.join(PART_NAMES)})?({_MASKS})", re.sub("[^a-z]", "", name))
+            for name in path.split("/")
+        )
+    )
+    masks, others = {}, set()
+    for file in pictures:
+        path, _, name = file.lower().rpartition("/")
+        stem, has_ending = re.subn(f"[-_ ]({_MASKS})$", "", name.rpartition(".")[0])
+        if has_ending or is_mask_folder(path):
+            masks[file] = stem
+        else:
+            others.add(stem)
+    paired = [file for file, stem in masks.items() if stem in others]
+    if 4 * len(paired) > len(pictures):
+        raise InputError(
+            f"data.source: {folder} holds pictures with their masks, such as {paired[0]}, and "
+            "segmentation is not supported. Give a folder of pictures for each class, without "
+            "masks. If these folders are classes, list them in data.classes."
+        )
 
 
 def _are_split_names(names: Iterable[str]) -> bool:
@@ -49,7 +84,7 @@ def _are_split_names(names: Iterable[str]) -> bool:
     )
 
 
-def _grouped(files: Iterable[str]) -> Groups:
+def _grouped(files: Iterable[str]) -> ByName:
     """By their first folder, the rest of their paths. Files in no folder are left out."""
     groups = defaultdict(list)
     for file in files:
@@ -59,7 +94,7 @@ def _grouped(files: Iterable[str]) -> Groups:
     return dict(groups)
 
 
-def _check_are_classes(folder: Path, by_class: Groups) -> None:
+def _check_are_classes(folder: Path, by_class: ByName) -> None:
     """A class may be called train, but what looks like a split is never taken for one."""
     inner = {name: set(_grouped(files)) for name, files in by_class.items()}
     shared = set.intersection(*inner.values())
@@ -86,8 +121,8 @@ def _unclear(folder: Path, names: Iterable[str]) -> InputError:
 
 
 def _read_splits(
-    folder: Path, named: Groups, others: Groups
-) -> tuple[Groups, dict[Part, set[str]]]:
+    folder: Path, named: ByName, others: ByName
+) -> tuple[ByName, dict[Part, set[str]]]:
     """The files by class and by split, from the folders named as splits and from the others."""
     by_part: dict[Part | None, str] = {}
     for name in named:
@@ -116,7 +151,7 @@ def _read_splits(
     return _merged(list(splits.values())), parts
 
 
-def _classes_in(split: str, files: Iterable[str], known: set[str]) -> Groups:
+def _classes_in(split: str, files: Iterable[str], known: set[str]) -> ByName:
     """By class, the files' paths from `split` on. It may have a wrapper, as in train/train/cat."""
     groups = _grouped(files)
     if len(groups) == 1:
@@ -126,11 +161,11 @@ def _classes_in(split: str, files: Iterable[str], known: set[str]) -> Groups:
     return {name: [f"{split}/{name}/{file}" for file in own] for name, own in groups.items()}
 
 
-def _merged(splits: list[Groups]) -> Groups:
+def _merged(splits: list[ByName]) -> ByName:
     """The classes of all splits. Cat and cat are one, unless a split tells such names apart."""
     is_strict = any(len(set(map(caseless, classes))) < len(classes) for classes in splits)
     spellings: dict[str, str] = {}
-    merged: Groups = defaultdict(list)
+    merged: ByName = defaultdict(list)
     for classes in splits:
         for name, files in classes.items():
             key = unicodedata.normalize("NFC", name) if is_strict else caseless(name)

@@ -1,22 +1,34 @@
 """CSV and TSV files that name pictures and give their labels."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
 
+from ...config.schema import AUTO, FOLDER
 from ...errors import InputError
-from ..dataset import PART_NAMES, Dataset, Part, caseless
-from ..listing import PART_WORD, part_of, words_of
-from ..picture_files import PictureFiles, left_out_notes
-from ..request import Request
-from ..tables import LABEL_HEADINGS, PictureIndex, Table, find_heading, read_table
+from ..columns import titles
+from ..dataset import Dataset, Part, caseless
+from ..groups import group_columns, group_name
+from ..labels import is_missing, refuse_several_labels
+from ..listing import part_of, part_of_folder, words_of
+from ..picture_files import FileGroups, PictureFiles, left_out_notes
+from ..request import Options, Request
+from ..table_columns import (
+    Reading,
+    choose_label_columns,
+    clean_cell,
+    headed_label_columns,
+    label_readings,
+    labels_of,
+    part_named,
+    split_column,
+)
+from ..tables import PictureIndex, Table, read_table
+from .class_folders import read_class_folders
 
 _EXTENSIONS = (".csv", ".tsv")
-_SPLIT_HEADINGS = ("split", "subset", "partition")
 _LABEL_FILE = re.compile("(?<![a-z])(labels?|class(es)?|annotations?|(ground)?truth)(?![a-z])")
 
 
@@ -32,7 +44,7 @@ def read_label_table(request: Request) -> Dataset | None:
     """The table that is given as the source. Its pictures are looked for under its folder."""
     if not request.file or not request.file.name.lower().endswith((*_EXTENSIONS, ".txt")):
         return None
-    table = read_table(request.file.name, PictureIndex(request))
+    table = read_table(request.file.name, PictureIndex(request), request.options.file_column)
     if table is None:
         raise InputError(
             f"data.source: no column of {request.file} names pictures under {request.folder}. "
@@ -43,179 +55,170 @@ def read_label_table(request: Request) -> Dataset | None:
 
 def read_label_tables_in_folder(request: Request) -> Dataset | None:
     """The one table of labels in a folder, or one for each split, unless class folders agree."""
+    options, pictures = request.options, request.listing.pictures
     names = [
         name
         for name in request.listing.others
         if name.lower().endswith(_EXTENSIONS) and "submission" not in name.lower()
     ]
-    if not names or not request.listing.pictures:
+    if not names or not pictures:
         return None
     index = PictureIndex(request)
-    found = [table for name in names if (table := read_table(name, index))]
-    tables = [table for table in found if _gives_labels(table, request.listing.pictures)]
+    found = [table for name in names if (table := read_table(name, index, options.file_column))]
+    tables = [table for table in found if _gives_labels(table, pictures, options.label_column)]
     if train := next((table for table in tables if table.part == "train"), None):
-        heading = train.headings[_label_column(train)]  # which a test table often lacks
+        heading = train.headings[choose_label_columns(train, options.label_column)[0]]
         tables = [table for table in tables if table.part != "test" or heading in table.headings]
     # A list of a few pictures, such as a model's mistakes, is not the data.
-    labelled = sum(_folder_part(file) != "test" for file in request.listing.pictures)
-    if 2 * sum(len(table.rows) for table in tables) < labelled:
+    labelled = sum(part_of_folder(file) != "test" for file in pictures)
+    if 2 * sum(len(table.rows) for table in tables) < labelled and not options.label_column:
         tables = [table for table in tables if train or _is_named_labels(table)]
+    if not tables:
+        groups = _groups(found, options, {})
+        return groups and read_class_folders(request, groups)
     parts = {table.part for table in tables}
     if len(tables) > 1 and (None in parts or len(parts) < len(tables)):
         raise InputError(
             f"data.source: {request.folder} has several tables of labels, such as "
             f"{tables[0].name} and {tables[1].name}. Give one of them with --data."
         )
-    return _read(request, tables) if tables else None
+    if not options.label_column:
+        _refuse_if_folders_could_be_classes(tables[0])
+    return _read(request, tables, found)
 
 
-def _gives_labels(table: Table, pictures: list[str]) -> bool:
-    """Whether a table that was found, not given, is meant as the labels of the pictures."""
-    files, columns = [row.files[0] for row in table.rows if row.files], _label_candidates(table)
-    if not columns or _repeats_class_folders(table, columns):
-        return False
+def _gives_labels(table: Table, pictures: list[str], label_column: str | None) -> bool:
+    """Whether a table that was found, not given, may be meant as the labels of the pictures."""
+    if label_column:
+        return label_column != FOLDER or FOLDER in table.headings
+    files = [row.files[0] for row in table.rows if row.files]
     is_beside_folders = any("/" in file and not file.startswith(table.folder) for file in pictures)
     is_local = all(file.startswith(table.folder) for file in files)
-    if is_local and is_beside_folders and not part_of(Path(table.folder).name):
+    if not files or (is_local and is_beside_folders and not part_of(Path(table.folder).name)):
         return False  # one class folder's own metadata
-    if table.part or _is_named_labels(table):
-        return True
-    folders = {file.rpartition("/")[0] for file in files}
-    if find_heading(table.headings, LABEL_HEADINGS) is not None or len(folders) == 1:
-        return True
-    if len(table.headings) == 2:
+    related = group_columns(table.headings, AUTO, ()) if _class_folders(table) > 1 else []
+    readings = [reading for reading in label_readings(table) if reading[0] not in related]
+    return not all(_repeats_class_folders(table, reading) for reading in readings)
+
+
+def _refuse_if_folders_could_be_classes(table: Table) -> None:
+    is_meant = table.part or _is_named_labels(table) or headed_label_columns(table)
+    if not is_meant and _class_folders(table) > 1:
+        columns = titles(table.headings, (c for own in label_readings(table) for c in own))
         raise InputError(
-            f"data.source: both {table.name} and the folders could give the classes. To use the "
-            "table, give it with --data or head its column `label`. To use the folders, move it."
+            f"data.source: both {table.name} and the folders could give the classes. Set "
+            f"data.label_column to one of its columns ({columns}), or to folder."
         )
-    return False
+
+
+def _class_folders(table: Table) -> int:
+    """The number of folders that its pictures are in, apart from splits."""
+    folders = {row.files[0].rpartition("/")[0] for row in table.rows if row.files}
+    return len({tuple(name for name in path.split("/") if not part_of(name)) for path in folders})
 
 
 def _is_named_labels(table: Table) -> bool:
     return bool(_LABEL_FILE.search(words_of(Path(table.name).name)))
 
 
-def _repeats_class_folders(table: Table, columns: list[int]) -> bool:
+def _repeats_class_folders(table: Table, reading: Reading) -> bool:
     """Whether its labels name or number the pictures' folders, and it adds no split to them."""
-    paths = [(row.cells, row.files[0].split("/")[:-1]) for row in table.rows if row.files]
-    has_split = table.part or _split_column(table) is not None
+    labelled = zip(labels_of(table, reading), table.rows, strict=True)
+    paths = [(label, row.files[0].split("/")[:-1]) for label, row in labelled if row.files]
+    has_split = table.part or split_column(table) is not None
     if has_split and not all(any(map(part_of, folders)) for _, folders in paths):
         return False
-    for column, depth in product(columns, range(min(len(folders) for _, folders in paths))):
-        pairs = {(caseless(cells[column]), caseless(folders[depth])) for cells, folders in paths}
+    for depth in range(min(len(folders) for _, folders in paths)):
+        pairs = {(caseless(label), caseless(folders[depth])) for label, folders in paths}
         is_one_to_one = len(pairs) == len(dict(pairs)) == len({folder for _, folder in pairs})
         if is_one_to_one and all(label == folder or label.isdigit() for label, folder in pairs):
             return True
     return False
 
 
-def _split_column(table: Table) -> int | None:
-    for column in range(len(table.headings)):
-        if (values := table.values(column)) and all(map(_part_named, values)):
-            return column
-    return find_heading(table.headings, _SPLIT_HEADINGS)
-
-
-def _part_named(cell: str) -> Part | None:
-    found = PART_WORD.fullmatch(cell.lower())
-    return PART_NAMES[found[1]] if found else None
-
-
-def _label_candidates(table: Table) -> list[int]:
-    """The column with a label's heading, or else all in which values both differ and repeat."""
-    headed = find_heading(table.headings, LABEL_HEADINGS)
-    if headed is not None and headed != table.file_column:
-        return [headed] if table.values(headed) else []
-    others = sorted({*range(len(table.headings))} - {table.file_column, _split_column(table)})
-    if len(others) == 1 and table.part in ("validation", "test"):  # which may be very short
-        return others
-    return [column for column in others if 1 < len(table.values(column)) < len(table.rows)]
-
-
-def _label_column(table: Table) -> int:
-    columns = _label_candidates(table)
-    if len(columns) != 1:
-        headings = ", ".join(table.headings[column] or f"column {column + 1}" for column in columns)
-        raise InputError(
-            f"data.source: {table.name} has "
-            + (f"several columns that could be the labels ({headings})" if columns else "no labels")
-            + ". Put each picture's class in one column, under the heading `label`."
-        )
-    return columns[0]
-
-
-def _entries(table: Table, label_column: int) -> Iterable[_Entry]:
-    split_column = _split_column(table)
-    for row in table.rows:
-        place, name = f"{table.name}, line {row.line}", row.cells[table.file_column]
-        label = _clean_label(row.cells[label_column])
-        if not label:
+def _entries(table: Table, reading: Reading) -> Iterable[_Entry]:
+    splits = split_column(table)
+    for row, label in zip(table.rows, labels_of(table, reading), strict=True):
+        if is_missing(label):
             continue
-        part = table.part
-        if split_column is not None and not (part := _part_named(row.cells[split_column])):
+        place, part = f"{table.name}, line {row.line}", table.part
+        if splits is not None and not (part := part_named(row.cells[splits])):
             raise InputError(
-                f"data.source: {place} has the split {row.cells[split_column]!r}. "
+                f"data.source: {place} has the split {row.cells[splits]!r}. "
                 "Write train, val or test."
             )
-        files = row.files
-        if len(files) > 1:  # the same name in several folders
-            files = [f for f in files if _folder_part(f) == part] or files
-            files = [f for f in files if label in f.split("/")[:-1]] or files
-        if not files:
-            raise InputError(
-                f"data.source: {place} names {name}, and there is no such picture. "
-                "Add the picture, or remove the row."
-            )
-        if len(files) > 1:
-            raise InputError(
-                f"data.source: {place} names {name}, which could be {files[0]} or {files[1]}. "
-                "Give its whole path from the table's folder."
-            )
-        yield _Entry(files[0], label, part, place)
+        yield _Entry(table.file_of(row), label, part, place)
 
 
-def _clean_label(cell: str) -> str:
-    """Without invisible differences, and with 1 for the 1.0 that a column with gaps is saved as."""
-    words = re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", cell)).split()
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(words))
+def _without_placeholders(entries: list[_Entry], options: Options) -> list[_Entry]:
+    """-1 is no label among names, or if only test rows have it. Nor is a label they all share."""
+    tested = {entry.label for entry in entries if entry.part == "test"}
+    others = {entry.label for entry in entries if entry.part != "test"}
+    placeholders = (tested if len(tested) == 1 else {"-1"}) - others
+    if not all(re.fullmatch(r"-?\d+", label) for label in others):
+        placeholders.add("-1")
+    elif {"-1", "0"} <= others and not options.classes:
+        raise InputError(
+            "data.source: the label -1 could be a class, or mean that a picture has none. List "
+            "the classes in data.classes, with it or without."
+        )
+    return [entry for entry in entries if entry.label not in placeholders]
 
 
-def _folder_part(file: str) -> Part | None:
-    return next(filter(None, map(part_of, file.split("/")[:-1])), None)
-
-
-def _read(request: Request, tables: list[Table]) -> Dataset:
-    entries: dict[str, _Entry] = {}
-    notes = []
+def _groups(tables: list[Table], options: Options, used: dict[str, Reading]) -> FileGroups | None:
+    """From any table that names the pictures. `used` has each table's columns of labels."""
+    names, headings = {}, dict[str, None]()
     for table in tables:
-        column = _label_column(table)
-        heading = table.headings[column] or column + 1
-        notes.append(f"The labels come from column {heading} of {table.name}.")
-        for entry in _entries(table, column):
-            first = entries.setdefault(entry.file, entry)
+        taken = [*table.file_columns, *used.get(table.name, ())]
+        if columns := group_columns(table.headings, options.group_by, taken):
+            headings[titles(table.headings, columns)] = None
+            for row in table.rows:
+                name = group_name(clean_cell(row.cells[column]) for column in columns)
+                if name and row.files:
+                    names[table.file_of(row)] = name
+    return FileGroups(f"column {' or '.join(headings)}", names) if names else None
+
+
+def _read(request: Request, tables: list[Table], beside: Iterable[Table] = ()) -> Dataset:
+    options, notes = request.options, []
+    readings = {table.name: choose_label_columns(table, options.label_column) for table in tables}
+    by_file: dict[str, _Entry] = {}
+    for table in tables:
+        for entry in _entries(table, readings[table.name]):
+            first = by_file.setdefault(entry.file, entry)
             if (first.label, first.part) != (entry.label, entry.part):
                 raise InputError(
                     f"data.source: {entry.file} has different labels or splits in {first.place} "
-                    f"and {entry.place}. Keep one of the rows."
+                    f"and {entry.place}. Keep one of the rows: multi-label data is not supported."
                 )
+        notes.append(
+            f"The pictures come from column {titles(table.headings, table.file_columns)} of "
+            f"{table.name}, and the labels from {titles(table.headings, readings[table.name])}."
+        )
 
-    found = {entry.file: entry.part for entry in entries.values()}
-    if not any(found.values()):
-        found = {file: _folder_part(file) for file in entries}
-    parts: dict[Part, set[str]] = {}
-    if all(found.values()) and len(kinds := {*filter(None, found.values())}) > 1:
-        parts = {part: {file for file in found if found[file] == part} for part in kinds}
+    entries = [*by_file.values()]
+    if not any(entry.part for entry in entries):
+        entries = [replace(entry, part=part_of_folder(entry.file)) for entry in entries]
+    if not (entries := _without_placeholders(entries, options)):
+        raise InputError(f"data.source: no picture has a label in {tables[0].name}.")
+    kinds, parts = {entry.part for entry in entries}, {}
+    if None not in kinds and len(kinds) > 1:
+        parts = {kind: {e.file for e in entries if e.part == kind} for kind in kinds if kind}
 
     spellings: dict[str, str] = {}
     by_class = defaultdict(list)
-    counts = Counter(entry.label for entry in entries.values())
-    for entry in sorted(entries.values(), key=lambda entry: (-counts[entry.label], entry.label)):
+    counts = Counter(entry.label for entry in entries)
+    for entry in sorted(entries, key=lambda entry: (-counts[entry.label], entry.label)):
         # Cat and cat are one class, under the commoner spelling. The letters A and a are two.
         key = caseless(entry.label) if len(entry.label) > 1 else entry.label
         by_class[spellings.setdefault(key, entry.label)].append(entry.file)
     files = dict(sorted(by_class.items()))
-    used = {table.name for table in tables}
-    others = [] if request.file else [f for f in request.listing.others if f not in used]
+    if not options.classes:
+        refuse_several_labels(files)
+    others = [] if request.file else [f for f in request.listing.others if f not in readings]
     notes += left_out_notes(replace(request.listing, others=others), files, "without a label")
-    name = request.folder.name
-    return PictureFiles(name, request.folder, files, parts, notes=notes).decode(request.options)
+    groups = _groups([*beside] or tables, options, readings)
+    found = PictureFiles(
+        request.folder.name, request.folder, files, parts, notes=notes, groups=groups
+    )
+    return replace(found.decode(options), has_columns=True)

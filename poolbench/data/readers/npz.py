@@ -12,20 +12,21 @@ import numpy as np
 
 from ...errors import InputError
 from ..archives import find_archives
+from ..columns import find_heading
 from ..dataset import Dataset, Part
 from ..listing import PART_WORD, part_of, words_of
 from ..request import Request
 from ..rows import (
     IMAGE_COLUMNS,
     LABEL_COLUMNS,
-    ROUNDING,
+    OVERSHOOT,
     Unusable,
     class_names,
     class_of,
     dataset_in_files,
     files_by_part,
+    to_bytes,
 )
-from ..tables import find_heading
 
 _NAME_KEYS = ("classnames", "classes", "labelnames", "targetnames")
 _CHANNELS = (1, 3, 4)
@@ -67,11 +68,12 @@ def read_npz(request: Request) -> Dataset | None:
         if image.dtype.kind in "iu" and image.dtype.itemsize <= 2:
             return image
         low, high = value_range()
-        if low >= -ROUNDING and high <= 255 + ROUNDING:
-            scale = 255 if high <= 1 + ROUNDING else 1
-            return (image.astype(np.float32) * scale).round().astype(np.uint8)
-        if image.dtype.kind in "iu" and max(-low, high) < 2**31:
+        if image.dtype.kind in "iu" and not 0 <= low <= high <= 255 and max(-low, high) < 2**31:
             return image
+        for white in (1, 255):
+            is_visible = high > white / 16 or image.dtype.kind != "f"
+            if is_visible and low >= -OVERSHOOT * high and high <= (1 + OVERSHOOT) * white:
+                return to_bytes(image, white)
         raise Unusable(
             f"its values run from {low:.3g} to {high:.3g}. Save the images without normalising "
             "them: as whole numbers, or as floats from 0 to 1 or from 0 to 255"

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...errors import InputError
 from ..dataset import Dataset, Part
+from ..groups import group_name
 from ..request import Request
 from ..rows import Unusable, choose_columns, class_names, class_of, dataset_in_files, files_by_part
 
@@ -21,7 +22,8 @@ def read_parquet(request: Request) -> Dataset | None:
         return None
     paths, notes = files_by_part(request.folder, files, _SHARD_NUMBER)
     labels: dict[Part | None, list[int | str | None]] = {}
-    image_columns, names, label_columns = {}, list[str](), set[str]()
+    image_columns, names, groups = {}, list[str](), list[str]()
+    first_columns = None
     for path, part in paths.items():
         with _opened(path) as file:
             schema = file.schema_arrow
@@ -32,12 +34,13 @@ def read_parquet(request: Request) -> Dataset | None:
                     "column of the Hugging Face `datasets` library, or a column of bytes"
                 )
             named = _class_names(schema)
-            image_columns[path], column = choose_columns(schema.names, image_fields, list(named))
-            # Each file's own names where it has them, since two splits may number them differently.
-            own, values = named.get(column, names), file.read([column]).column(0).to_pylist()
-        labels.setdefault(part, []).extend(class_of(value, own, part) for value in values)
-        names, label_columns = names or own, label_columns | {column}
-    notes.append(f"The labels come from column {' and '.join(sorted(label_columns))}.")
+            columns = choose_columns(schema.names, image_fields, list(named), request.options)
+            rows = file.read([columns.label, *columns.groups]).to_pylist()
+        # Each file's own names where it has them, since two splits may number them differently.
+        own, image_columns[path] = named.get(columns.label, names), columns.image
+        labels.setdefault(part, []).extend(class_of(row[columns.label], own, part) for row in rows)
+        groups += [group_name(row[column] for column in columns.groups) for row in rows]
+        names, first_columns = names or own, first_columns or columns
 
     def images() -> Iterator[bytes]:
         for path, column in image_columns.items():
@@ -46,7 +49,7 @@ def read_parquet(request: Request) -> Dataset | None:
                     for batch in file.iter_batches(_ROWS_AT_ONCE, [group], [column]):
                         yield from map(_content, batch.column(0).to_pylist())
 
-    return dataset_in_files(request, paths, labels, names, images, notes)
+    return dataset_in_files(request, paths, labels, names, images, notes, first_columns, groups)
 
 
 def _find_files(request: Request) -> list[str]:

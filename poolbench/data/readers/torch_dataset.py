@@ -26,17 +26,20 @@ from ...storage import checksum
 from ..cache import CacheFile, Decoded, DecodedImage, cached_images
 from ..dataset import PART_NAMES, Dataset, Part
 from ..decoding import decoded_image, mixed_sizes, pixel_fingerprint, tolerant_pillow
+from ..groups import group_name
 from ..rendering import channels_of, choose_rendering, needs_of, picture_of, render
 from ..request import Options
 from ..resizing import MAX_PIXELS
 from ..rows import (
-    ROUNDING,
+    OVERSHOOT,
+    Columns,
     Row,
     Unusable,
     choose_columns,
     class_names,
     class_of,
     dataset_of_rows,
+    to_bytes,
 )
 
 
@@ -83,15 +86,18 @@ def _read(entry: Registered, options: Options) -> Dataset:
     usual = next((own[None] for own in named.values() if own[None]), [])
 
     rendering = options.rendering or Rendering()
-    needs, shapes, notes = {}, {}, set()
+    needs, shapes, used_columns = {}, {}, dict[Part | None, Columns | None]()
 
     def read(part: Part | None, index: int) -> tuple[tuple[Row, bytes], Image.Image]:
         with _reporting(f"{source}, {part or 'Dataset'}[{index}]"):
-            image, label, column = _fields(parts[part][index], [*filter(None, named[part])])
-            if column:
-                notes.add(f"The labels come from column {column}.")
-            names[part] = named[part].get(column) or named[part][None] or usual
-            picture, row = _picture(image), Row(part, index, class_of(label, names[part], part))
+            item = parts[part][index]
+            image, label, group, columns = _fields(item, [*filter(None, named[part])], options)
+            used_columns[part] = columns
+            names[part] = (columns and named[part].get(columns.label)) or named[part][None] or usual
+            picture, row = (
+                _picture(image),
+                Row(part, index, class_of(label, names[part], part), group),
+            )
             picture.load()  # so that both of the next lines see the same pixels
             needs[row], shown = needs_of(picture), render(picture, rendering)
         shapes[row] = channels_of(shown), *(resizing.size or (shown.height, shown.width))
@@ -127,7 +133,8 @@ def _read(entry: Registered, options: Options) -> Dataset:
         return cached_images(origin, entry.name, version, variant, len(kept), lambda: decoded)
 
     order = next(filter(None, names.values()), [])
-    return dataset_of_rows(entry.name, rows, order, options, cache_of, sorted(notes))
+    columns = next(iter(used_columns.values()))
+    return dataset_of_rows(entry.name, rows, order, options, cache_of, columns=columns)
 
 
 @contextmanager
@@ -135,6 +142,8 @@ def _reporting(where: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):  # stdout belongs to --json
             yield
+    except InputError:
+        raise
     except Unusable as problem:
         raise InputError(f"data.source: {where}: {problem}.") from None
     except (Exception, SystemExit) as error:
@@ -171,18 +180,21 @@ def _class_names(dataset: Any) -> dict[str | None, list[str]]:
     return {None: class_names(map(str, classes)), **named}
 
 
-def _fields(row: Any, with_names: list[str]) -> tuple[Any, Any, str | None]:
-    """A row's image and label, and the label's key if the row is a dict."""
+def _fields(
+    row: Any, with_names: list[str], options: Options
+) -> tuple[Any, Any, str, Columns | None]:
+    """A row's image, label and group, and their keys if the row is a dict."""
     if isinstance(row, Mapping):
         row = {str(key): value for key, value in row.items()}
         images = [
             k for k, v in row.items() if isinstance(v, Image.Image) or getattr(v, "ndim", 0) > 1
         ]
-        image, label = choose_columns(list(row), images, with_names)
-        return row[image], row[label], label
+        columns = choose_columns(list(row), images, with_names, options)
+        group = group_name(row[key] for key in columns.groups)
+        return row[columns.image], row[columns.label], group, columns
     if not isinstance(row, tuple | list) or len(row) != 2:
         raise Unusable(f"this {type(row).__name__} is no pair or dict. Return (image, label)")
-    return row[0], row[1], None
+    return row[0], row[1], "", None
 
 
 def _picture(image: Any) -> Image.Image:
@@ -213,10 +225,10 @@ def _bytes_of(image: Any) -> np.ndarray:
             "channels"
         )
     if image.dtype.kind == "f":
-        if not -ROUNDING <= image.min() <= image.max() <= 1 + ROUNDING:
+        if not -OVERSHOOT <= image.min() <= image.max() <= 1 + OVERSHOOT:
             raise Unusable(
                 f"its values run from {image.min():.3g} to {image.max():.3g}. Return floats from "
                 "0 to 1, without Normalize, or uint8"
             )
-        image = (image.astype(np.float32) * 255).round().astype(np.uint8)
+        image = to_bytes(image, white=1)
     return np.asarray(np.moveaxis(image, axes[0], 2) if axes else image)

@@ -1,0 +1,62 @@
+"""Groups of related pictures, such as one patient's, which stay on one side of every split."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from ..config.schema import AUTO, FOLDER
+from ..errors import InputError
+from .columns import find_heading, find_headings
+from .labels import is_missing
+
+GROUP_HEADINGS = [
+    heading
+    for kind in ("patient", "subject", "participant", "video", "lesion")
+    for heading in (f"id{kind}", *(kind + end for end in ("id", "uid", "no", "number", "name", "")))
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    by: str  # what gives them, such as "column patient_id"
+    names: np.ndarray  # (N,) text, which is empty for a picture in no group
+
+
+def group_columns(headings: Sequence[str], group_by: str | None, used: Iterable[int]) -> list[int]:
+    """The column that `data.group_by` names, or those with a usual heading, apart from `used`."""
+    if group_by == AUTO:
+        return [column for column in find_headings(headings, GROUP_HEADINGS) if column not in used]
+    found = find_heading(headings, [group_by]) if group_by and "(" not in group_by else None
+    return [] if found is None else [found]
+
+
+def group_name(cells: Iterable[Any]) -> str:
+    """From a row's cells in `group_columns`. A lesion stands in where the patient is unknown."""
+    texts = ("" if cell is None else str(cell).casefold() for cell in cells)
+    return next((f"{place} {text}" for place, text in enumerate(texts) if _is_id(text)), "")
+
+
+def _is_id(text: str) -> bool:
+    return not (is_missing(text) or is_missing(text.upper()))
+
+
+def groups_of_paths(files: Sequence[str], group_by: str | None) -> Groups | None:
+    """By each picture's folder, or by what a pattern captures. None for any other `group_by`."""
+    if group_by == FOLDER:  # by its name alone, since one patient may have a folder in two classes
+        return Groups("their folder", np.array([PurePosixPath(f).parent.name for f in files]))
+    if not group_by or "(" not in group_by:
+        return None
+    try:
+        pattern = re.compile(group_by)
+    except re.error as error:
+        raise InputError(f"data.group_by: {group_by} is no regular expression: {error}.") from None
+    names = []
+    for file in files:
+        if not (found := pattern.search(file if "/" in group_by else PurePosixPath(file).name)):
+            raise InputError(f"data.group_by: {group_by} does not match {file}. Correct it.")
+        names.append("/".join(found.groups("")) or found[0])
+    return Groups(f"the pattern {group_by}", np.array(names))

@@ -1,0 +1,126 @@
+"""The images that a stored run is scored on: its own test set, or other data that is new to it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from ..config.data_names import is_path
+from ..config.schema import AUTO, FOLDER
+from ..data.copies import has_near_copy
+from ..data.dataset import Dataset, find_classes
+from ..data.sources import load_dataset, needs_download
+from ..data.splits import split
+from ..errors import InputError
+from ..results.run import Run
+
+
+@dataclass(frozen=True)
+class TestSet:
+    dataset: Dataset  # with the run's classes
+    rows: np.ndarray
+    is_own: bool
+    seen: int = 0  # images left out because a run learnt from them
+    near_copies_checked: bool | None = None  # for other data; it takes the runs' own data
+
+
+def choose_test_set(runs: Sequence[Run], source: str | None) -> TestSet:
+    """Of other data, only the images that none of `runs` learnt from, so that all get the same."""
+    test = load_test_set(runs[0], source)
+    if test.is_own:
+        return test
+    dataset, rows = test.dataset, test.rows
+    learnt = np.unique(np.concatenate([run.arrays["learnt"] for run in runs]))
+    is_seen = np.isin(dataset.marks(rows), learnt).any(axis=0)
+    if own := _own_data(runs[0]):
+        is_seen |= _has_near_copies(test, own, learnt)
+    else:
+        is_seen |= _is_converted_training_picture(test, runs[0])
+    if is_seen.all():
+        raise InputError(f"--data: every image of {dataset.name} was trained on. Give other data.")
+    return TestSet(dataset, rows[~is_seen], False, int(is_seen.sum()), own is not None)
+
+
+def load_test_set(run: Run, source: str | None) -> TestSet:
+    spec = run.spec
+    try:
+        dataset = _load(run, source or spec.data.source)
+    except InputError:
+        if source or not is_path(spec.data.source):
+            raise
+        dataset = None
+    if dataset is None or not (source or dataset.hash == spec.data_hash):
+        raise InputError(
+            f"{run.folder} was trained on {spec.data.source}, which has moved or changed. "
+            "Give a copy of it, or other data, with --data."
+        )
+    if dataset.hash == spec.data_hash:
+        # By id where possible, since another version of poolbench may split the data otherwise.
+        rows = np.flatnonzero(np.isin(dataset.ids, run.arrays["ids"]))
+        if dataset.hash_of(rows) != run.data.test_hash:
+            rows = split(dataset, spec.data, spec.seed, spec.fold).test
+        if dataset.hash_of(rows) == run.data.test_hash:
+            return TestSet(dataset, rows, is_own=True)
+
+    classes = run.data.classes
+    try:
+        places = np.array(find_classes(dataset.classes, classes, "--data"))
+    except InputError:
+        unknown = [name for name in dataset.classes if name not in classes]
+        raise InputError(
+            f"--data: {dataset.name} has classes that the run does not know "
+            f"({', '.join(unknown[:5])}). Give data whose classes are among: {', '.join(classes)}."
+        ) from None
+    dataset = replace(dataset, labels=places[dataset.labels], classes=classes)
+    own = dataset.own_test
+    return TestSet(dataset, np.arange(len(dataset)) if own is None else np.flatnonzero(own), False)
+
+
+def _load(run: Run, source: str) -> Dataset:
+    """With the run's columns and groups where the data has them, and else with its own."""
+    config = run.spec.data.model_copy(update={"source": source})
+    groups: dict[str, str | None] = {"group_by": config.group_by and AUTO}
+    columns: dict[str, str | None] = {"file_column": None, "label_column": None}
+    changes = [{}, groups, columns]
+    if run.format_version < 4:  # which took class folders, where a table could give labels too
+        changes.append({"label_column": FOLDER})
+    attempts = [config.model_copy(update=change) for change in changes]
+    last = config.model_copy(update=columns | groups)
+    for attempt in attempts:
+        if attempt != last:
+            with suppress(InputError):
+                return load_dataset(attempt, rendering=run.spec.rendering)
+    return load_dataset(last, rendering=run.spec.rendering)
+
+
+def _own_data(run: Run) -> Dataset | None:
+    """None if it has moved or changed."""
+    with suppress(InputError):
+        if not needs_download(source := run.spec.data.source):
+            dataset = _load(run, source)
+            return dataset if dataset.hash == run.spec.data_hash else None
+    return None
+
+
+def _has_near_copies(test: TestSet, own: Dataset, learnt: np.ndarray) -> np.ndarray:
+    is_learnt = np.isin(own.marks(np.arange(len(own))), learnt).any(axis=0)
+    labels, found = test.dataset.labels[test.rows], np.zeros(len(test.rows), bool)
+    for label in np.unique(labels):
+        found[labels == label] = has_near_copy(
+            test.dataset.thumbnails_of(test.rows[labels == label]),
+            own.thumbnails_of(np.flatnonzero(is_learnt & (own.labels == label))),
+        )
+    return found
+
+
+def _is_converted_training_picture(test: TestSet, run: Run) -> np.ndarray:
+    """Data with the names of all the run's test files is its own data, saved in another format."""
+    names, tested = (
+        [str(PurePosixPath(file).with_suffix("")) for file in files if "." in file]
+        for files in (test.dataset.ids[test.rows], run.arrays["ids"])
+    )
+    if not tested or len(names) < len(test.rows) or not {*tested} <= {*names}:
+        return np.zeros(len(test.rows), bool)
+    return ~np.isin(names, tested)
