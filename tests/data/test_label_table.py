@@ -122,9 +122,11 @@ def test_class_folders_stay_beside_a_table_that_gives_no_other_labels(text):
             {"labels": table("file,class,target", "{file},{label},{odd}")},
             r"\(class, target\). Name one in data.label_column",
         ),
-        ({"labels": table("file,width", "{file},{n}")}, "no column that looks like labels"),
         (
-            {"labels": "id,label,order\n" + "".join(f"00{n},{n % 2},{5 - n}\n" for n in range(6))},
+            {
+                "labels": "id,label,order\n"
+                + "".join(f"00{n},{LABELS[n]},{5 - n}\n" for n in range(6))
+            },
             r"\(id, order\). Name one in data.file_column",
         ),
         ({"labels": table("file,a,b", "{file},{odd},0") + f"{FILES[1]},1,1"}, "Multi-label"),
@@ -205,3 +207,9 @@ def test_test_rows_without_labels_are_no_test_set(placeholder):
 def test_minus_one_and_one_are_two_classes():
     rows = "".join(f"{file},{2 * (n % 2) - 1}\n" for n, file in enumerate(FILES))
     assert load(folder(labels="file,label\n" + rows)).classes == ["-1", "1"]
+
+
+def test_a_table_without_labels_is_named_where_there_are_no_class_folders():
+    files = [f"{n}.png" for n in range(6)]
+    with pytest.raises(InputError, match=r"Name one of file, width in data\.label_column"):
+        load(folder(files, info=table("file,width", "{n}.png,1{n}")))

@@ -65,6 +65,8 @@ def read_label_tables_in_folder(request: Request) -> Dataset | None:
         return None
     index = PictureIndex(request)
     found = [table for name in names if (table := read_table(name, index, options.file_column))]
+    if not found:
+        return None
     tables = [table for table in found if _gives_labels(table, pictures, options.label_column)]
     if train := next((table for table in tables if table.part == "train"), None):
         heading = train.headings[choose_label_columns(train, options.label_column)[0]]
@@ -74,8 +76,8 @@ def read_label_tables_in_folder(request: Request) -> Dataset | None:
     if 2 * sum(len(table.rows) for table in tables) < labelled and not options.label_column:
         tables = [table for table in tables if train or _is_named_labels(table)]
     if not tables:
-        groups = _groups(found, options, {})
-        return groups and read_class_folders(request, groups)
+        dataset = read_class_folders(request, _groups(found, options, {}))
+        return dataset or _read(request, found[:1])  # which says what the table lacks
     parts = {table.part for table in tables}
     if len(tables) > 1 and (None in parts or len(parts) < len(tables)):
         raise InputError(
