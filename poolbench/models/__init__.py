@@ -7,8 +7,10 @@ from .normalization import Normalize
 from .papers import PaperNetwork
 from .registered import RegisteredNetwork
 from .resnet import FiveConv, ResNet
+from .strided_convolutions import subsample_first
 from .swapped import SwappedNetwork
 from .weights import keys_of_other_shape
+from .wrapped import WrappedNetwork
 
 
 def build_network(
@@ -28,6 +30,8 @@ def build_network(
         network = kind(config, pool, image_shape, classes, seed)
     else:
         network = RegisteredNetwork(config.name, pool, image_shape, classes, seed)
+    if isinstance(network, WrappedNetwork):
+        network.hooks += subsample_first(network)
     if config.mean and config.std:
         network.normalize = Normalize(config.mean, config.std)
     return network

@@ -36,24 +36,28 @@ def find_difference(
     batch = 4 if shape[1] * shape[2] <= 256**2 else 2
     x = torch.rand(batch, *shape, generator=torch.Generator().manual_seed(0))
     _fill_zero_weights(module)
-    order = memory_format(layout == "channels_last")
     for training in (True, False):
-        try:
-            random_functions = _find_random_functions(module.train(training), x)
-            expected = _Pass(copy_module(module), x, random_functions, {})
-        except (Exception, SystemExit):
-            return None
-        try:
-            moved = copy_module(module).to(device, memory_format=order)  # type: ignore[call-overload]
-            actual = _Pass(
-                moved, x.to(device, memory_format=order), random_functions, expected.maps
-            )
-        except (Exception, SystemExit) as error:  # as `view` does on channels_last
-            return f"it fails with {type(error).__name__}: {error}"
-        # A kernel that draws its own random numbers cannot be given the CPU's.
-        if actual.draws == expected.draws and (what := next(_differing(actual, expected), None)):
-            return f"{what} differs in {'training' if training else 'eval'} mode"
+        if found := _compare(module.train(training), x, device, layout):
+            return f"{found} in {'training' if training else 'eval'} mode"
     return None
+
+
+def _compare(module: nn.Module, x: Tensor, device: torch.device, layout: str) -> str | None:
+    try:
+        random_functions = _find_random_functions(module, x)
+        expected = _Pass(copy_module(module), x, random_functions, None)
+    except (Exception, SystemExit):
+        return None
+    order = memory_format(layout == "channels_last")
+    try:
+        moved = copy_module(module).to(device, memory_format=order)  # type: ignore[call-overload]
+        actual = _Pass(moved, x.to(device, memory_format=order), random_functions, expected)
+    except (Exception, SystemExit) as error:  # as `view` does on channels_last
+        return f"it fails with {error!r}"
+    # A kernel that draws its own random numbers cannot be given the CPU's.
+    if actual.draws != expected.draws:
+        return None
+    return next((f"{what} differs" for what in _differing(actual, expected)), None)
 
 
 @torch.no_grad()
@@ -66,13 +70,18 @@ def _fill_zero_weights(module: nn.Module) -> None:
 
 
 class _Pass:
-    """A forward and backward pass, in which the layers get their inputs from `given`."""
+    """A forward and backward pass. It records each layer's input, or takes those of `expected`."""
 
     def __init__(
-        self, module: nn.Module, x: Tensor, random_functions: set[Callable], given: Tensors
+        self,
+        module: nn.Module,
+        x: Tensor,
+        random_functions: set[Callable],
+        expected: "_Pass | None",
     ) -> None:
-        self.maps: Tensors = {}
-        self.given, self.calls = given, Counter[str]()
+        self.inputs: Tensors = {}
+        self.differing_inputs: list[str] = []
+        self.expected, self.calls = expected, Counter[str]()
         for name, layer in module.named_modules():
             is_leaf = next(layer.children(), None) is None
             if is_leaf and not isinstance(layer, torch.jit.ScriptModule):  # which takes no hooks
@@ -85,7 +94,7 @@ class _Pass:
         with drawing if random_functions else nullcontext():
             y = module(x.clone())
         self.draws = drawing.calls
-        self.maps["the output"] = y.detach().cpu()
+        self.output = y.detach().cpu()
 
         if y.requires_grad:
             # The gradient comes in the layout of the layers after it, whatever the output's.
@@ -99,9 +108,13 @@ class _Pass:
             return None
         self.calls[name] += 1
         key = f"the input of {name}" + (f" at call {n}" if (n := self.calls[name]) > 1 else "")
-        self.maps[key], x = x.detach().to("cpu", copy=True), x.clone()
-        if key in self.given:
-            x.data.copy_(self.given[key])
+        x = x.clone()
+        if self.expected is None:
+            self.inputs[key] = x.detach().clone()
+        elif (given := self.expected.inputs.pop(key, None)) is not None:
+            if _differs(x.detach().cpu(), given):
+                self.differing_inputs.append(key)
+            x.data.copy_(given)
         return x, *inputs[1:]
 
 
@@ -116,17 +129,20 @@ def _gradients(module: nn.Module, x: Tensor) -> Tensors:
 
 
 def _differing(actual: _Pass, expected: _Pass) -> Iterator[str]:
-    largest = max(float(gradient.norm()) for gradient in expected.gradients.values())
-    for found, wanted, floor in (
-        (actual.maps, expected.maps, 0.0),
-        (actual.gradients, expected.gradients, NEGLIGIBLE_GRADIENT * largest),
-    ):
-        for key, tensor in wanted.items():
-            if key not in found or not tensor.isfinite().all():
-                continue
-            limit = TOLERANCE * tensor.norm() + floor
-            if found[key].shape != tensor.shape or not (found[key] - tensor).norm() <= limit:
-                yield key
+    yield from actual.differing_inputs
+    if _differs(actual.output, expected.output):
+        yield "the output"
+    floor = NEGLIGIBLE_GRADIENT * max(float(own.norm()) for own in expected.gradients.values())
+    for key, gradient in expected.gradients.items():
+        if _differs(actual.gradients[key], gradient, floor):
+            yield key
+
+
+def _differs(actual: Tensor, expected: Tensor, floor: float = 0.0) -> bool:
+    if actual.shape != expected.shape:
+        return True
+    is_close = (actual - expected).norm() <= TOLERANCE * expected.norm() + floor
+    return not is_close and bool(expected.isfinite().all())
 
 
 @torch.no_grad()

@@ -32,14 +32,13 @@ class SwappedNetwork(WrappedNetwork):
         self.body = create(config, image_shape[0], classes)
         sites = library_sites(config, image_shape)
         self._originals: list[nn.Module] = []
-        self._hooks: list[torch.utils.hooks.RemovableHandle] = []
         if isinstance(sites, str):
             return
         if pool.is_original:
             modules = [*dict.fromkeys(self.body.get_submodule(site.name) for site in sites)]
             self._originals = [module for module in modules if not isinstance(module, nn.Conv2d)]
             # The same draws as a slot makes, so that dropout masks are paired with other pools'.
-            self._hooks = [module.register_forward_pre_hook(_draw) for module in modules]
+            self.hooks += [module.register_forward_pre_hook(_draw) for module in modules]
             return
 
         def build(site: Site) -> Slot:
@@ -51,11 +50,6 @@ class SwappedNetwork(WrappedNetwork):
     @property
     def pools(self) -> list[nn.Module]:
         return self._originals or super().pools
-
-    def unwrap(self) -> nn.Module:
-        for hook in self._hooks:
-            hook.remove()
-        return super().unwrap()
 
 
 def library_sites(config: ModelConfig, image_shape: tuple[int, ...]) -> Sites | str:

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from ..pooling.arguments import Windows
 from .base import Network
@@ -45,10 +46,16 @@ def _generators(device: torch.device) -> list[torch.Generator]:
 class WrappedNetwork(Network):
     body: nn.Module
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.hooks: list[RemovableHandle] = []  # that serve training alone
+
     def forward(self, x: Tensor) -> Tensor:
         return self.body(self.normalize(x))
 
     def unwrap(self) -> nn.Module:
+        for hook in self.hooks:
+            hook.remove()
         for parent in list(self.modules()):
             for name, child in parent._modules.items():  # which lists a shared pool each time
                 if isinstance(child, Slot):

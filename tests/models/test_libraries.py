@@ -190,3 +190,17 @@ def test_a_plugins_network_sizes_each_site_and_its_branches_stay_lined_up(tiny):
     model(x)
     places = x.flatten().argsort()[model.body.parts[0].flatten().long()]
     assert torch.equal(model.body.parts[1].flatten(), x.flip(3).flatten()[places])
+
+
+def test_a_strided_1x1_convolution_on_the_image_has_the_right_gradient_in_channels_last():
+    """As PyTorch runs it on a CPU, its backward pass would crash or be wrong."""
+    model, x = network("original", "timm:repvgg_a0").eval(), torch.rand(4, 3, 64, 64)
+    stem, strides, gradients = model.body.stem.conv_1x1.conv, [], []
+    stem.register_forward_pre_hook(lambda layer, _: strides.append(layer.stride))
+    model.to(memory_format=torch.channels_last)
+    y = model(x.to(memory_format=torch.channels_last))
+    gradients += torch.autograd.grad(y.sum(), stem.weight)
+    stock = model.unwrap().to(memory_format=torch.contiguous_format)
+    gradients += torch.autograd.grad(stock(x).sum(), stem.weight)
+    assert strides == [(1, 1), (2, 2)]
+    assert (gradients[0] - gradients[1]).norm() < 0.01 * gradients[1].norm()
