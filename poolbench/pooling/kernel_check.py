@@ -3,11 +3,10 @@
 from types import ModuleType
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .arguments import Windows, memory_format
-from .regularized import reference as regularized_reference
-from .seam import reference as seam_reference
 
 SHAPE = (2, 8, 12, 40)  # wider than a warp
 POOLED = (6, 20)
@@ -53,14 +52,13 @@ def _seam(backend: ModuleType, x: Tensor, channels_last: bool) -> list[Tensor]:
 
 
 def _gradients(backend: ModuleType, x: Tensor, channels_last: bool) -> list[Tensor]:
-    """The backward pass of both operators, with their outputs as the upstream gradients."""
-    gradients = []
-    for (grad, index), windows in (
-        (_regularized(regularized_reference, x.cpu(), channels_last), WINDOWS),
-        (_seam(seam_reference, x.cpu(), channels_last), None),
-    ):
+    """For an index of each channel's own in windows that overlap, and for one that they share."""
+    grad, own = F.max_pool2d(x.cpu().float(), *WINDOWS[:3], return_indices=True)
+    shared = torch.arange(grad[0, 0].numel(), device="cpu").view(POOLED).repeat(len(x), 1, 1, 1)
+    grad, gradients = grad.to(x), []
+    for index, windows in (own, WINDOWS), (3 * shared, None):
         gradients.append(torch.ones_like(x))
         backend.scatter(
-            grad.to(x.device), index.to(x.device), gradients[-1], channels_last, windows
+            grad, index.to(x.device, torch.int32), gradients[-1], channels_last, windows
         )
     return gradients
