@@ -5,7 +5,6 @@ import io
 import os
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
 import charset_normalizer
@@ -113,17 +112,18 @@ def read_table(name: str, index: PictureIndex, file_column: str | None) -> Table
     if not (columns := _file_columns(sample, index, folder)):
         return None
 
-    def is_data(cell: str) -> bool:
-        return bool(index.find(cell, folder) or index.has_extension(cell) or cell[-1:].isdigit())
-
-    above = [*takewhile(lambda cells: not is_data(cells[columns[0]]), sample)]
-    not_titles = (cells for cells in reversed(above) if sum(map(bool, cells)) > 1)
-    headings = next(not_titles, [""] * len(sample[0]))
+    headings, start = [""] * len(sample[0]), 0
+    for number, cells in enumerate(sample, 1):
+        if index.find(cell := cells[columns[0]], folder) or index.has_extension(cell):
+            break
+        # The last row above the data that is neither a title nor the id of a missing picture.
+        if sum(map(bool, cells)) > 1 and not cell[-1:].isdigit():
+            headings, start = cells, number
     if file_column:
         columns = [named_column(headings, file_column, "data.file_column")]
     rows = [
         Row(line, cells, index.find(cells[columns[0]], folder))
-        for line, cells in [*lines.items()][len(above) :]
+        for line, cells in [*lines.items()][start:]
         if cells[columns[0]] and cells != headings and sum(map(bool, cells)) > 1
     ]
     return Table(name, folder, headings, rows, columns)

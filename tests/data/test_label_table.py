@@ -41,6 +41,7 @@ SAVED = {
     "ids without zeros": table(",id,label", "{odd},{n},{label}"),
     "another machine": table(row=r"C:\Users\me\Images\batch{odd}\00{n}.PNG,{label}"),
     "title and blanks": "sep=,\nMy pets,\n,\n" + table(row=" {file} , {label}\n,") + "Total,\n",
+    "notes above": "Made on,2026-01-02\nBy,me\n" + table(),
     "typing slips": table().replace("dog", "Dog\xa0\u200b", 1).replace("é", "e\u0301", 1),
     "two columns of one meaning": table("file,class_id,class_name", "{file},x{label},{label}"),
     "path and name": table("name,path,label", "00{n}.png,{file},{label}"),
@@ -108,6 +109,7 @@ def test_class_folders_stay_beside_a_table_that_gives_no_other_labels(text):
 @pytest.mark.parametrize(
     ("tables", "message"),
     [
+        ({"labels": table("id,label\n77,dog", "00{n},{label}")}, "line 2 names 77"),
         ({"labels": table() + "gone.png,dog"}, "line 8 names gone.png"),
         ({"labels": table() + f"{FILES[0]},dog"}, "different labels.*line 2.*line 8"),
         ({"labels": table("file,a,b", "{file},{label},{odd}x")}, r"several columns.*\(a, b\)"),
