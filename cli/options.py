@@ -93,7 +93,10 @@ MemoryThreshold = Annotated[
 Margin = Annotated[
     float | None,
     option(
-        "--margin", metavar="POINTS", help="The difference that still counts as same. Default: 0.5."
+        "--margin",
+        metavar="POINTS",
+        help="The difference that still counts as same. Default: a tenth of the baseline's "
+        "error, at most 0.5.",
     ),
 ]
 FailOn = Annotated[

@@ -24,6 +24,7 @@ _EXPORTS = {
         "seam_pool2d",
         "swap",
     ],
+    ".verdicts.public": ["Judgement", "judge"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 
@@ -52,6 +53,8 @@ if TYPE_CHECKING:
     from .pooling import regularized_pool2d as regularized_pool2d
     from .pooling import seam_pool2d as seam_pool2d
     from .pooling import swap as swap
+    from .verdicts.public import Judgement as Judgement
+    from .verdicts.public import judge as judge
 else:
     __all__ = sorted(_MODULES)
 

@@ -1,4 +1,4 @@
-"""Intervals and verdicts. docs/method.md gives the reasoning."""
+"""Intervals, p values and their correction. docs/method.md gives the reasoning."""
 
 import math
 from collections.abc import Sequence
@@ -7,10 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, special
 
-from .results.base import Interval, Verdict
+from .results.base import ALPHA, MIN_IMAGES, MIN_SEEDS, Interval
 
-ALPHA = 0.05
-MIN_SEEDS, MIN_IMAGES = 2, 10
 SMALLEST_P = 1e-12
 
 
@@ -116,14 +114,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
     for rank, place in enumerate(np.argsort(p_values, kind="stable")):
         floor = adjusted[place] = min(1.0, max(floor, (len(p_values) - rank) * p_values[place]))
     return adjusted
-
-
-def verdict(difference: Interval, p_value: float, margin: float) -> Verdict:
-    if difference.low is None or difference.high is None:
-        return "unclear"
-    if p_value < ALPHA:
-        return "better" if difference.low + difference.high > 0 else "worse"
-    return "same" if -margin <= difference.low and difference.high <= margin else "unclear"
 
 
 def wilson_interval(share: float, images: int) -> Interval:

@@ -16,6 +16,7 @@ from poolbench.results.base import Interval
 from poolbench.results.run import Run
 from poolbench.results.study import Study
 from poolbench.statistics import Estimate, mean_interval
+from poolbench.study.convergence import history
 from poolbench.study.variants import SeedRuns, Variant
 
 BIRDS = [f"{name}{kind}" for name in ("birds", "birds-frozen") for kind in ("-seeds", "-folds")]
@@ -58,7 +59,7 @@ def rises(measure: str, first: SeedRuns, second: SeedRuns) -> np.ndarray:
     by_fold = []
     for runs in zip(first.runs, second.runs, strict=True):
         epochs = min(len(run.epochs) for run in runs)
-        losses = [SeedRuns([run]).history(measure, epochs) for run in runs]
+        losses = [history([run], measure, epochs) for run in runs]
         by_fold.append(np.diff(losses).clip(0).mean(axis=1))
     return np.asarray(np.mean(by_fold, axis=0))
 

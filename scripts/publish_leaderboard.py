@@ -10,12 +10,13 @@ import shutil
 import sys
 from pathlib import Path
 
+from judge_again import judge_studies
+
 from poolbench.config.loading import load_config
 from poolbench.config.tasks import list_tasks, task_folder
 from poolbench.report.comparison import write_comparison
 from poolbench.report.suite import SUITE, write_suite
-from poolbench.results.suite import Suite
-from poolbench.study.suite import SuitePlan, join_tasks
+from poolbench.results.suite import Column, Suite
 
 NAME, ROOT = "leaderboard", Path(__file__).parents[1]
 PUBLISHED = ROOT / "results/published" / NAME
@@ -34,16 +35,17 @@ def main(out: Path) -> None:
     tasks = [
         studies[n].model_copy(update={"description": description}) for n in configs if n in studies
     ]
-    plan = SuitePlan(
+    missing = {name: "it has not been run." for name in configs if name not in studies}
+    tasks = judge_studies(tasks, sum(len(configs[name].pools) - 1 for name in missing))
+    suite = Suite(
         name=NAME,
         description=description,
         command="\n".join(dict.fromkeys(study.command for study in tasks)),
-        margin=suites[-1].margin,
-        contrasts={name: len(config.pools) - 1 for name, config in configs.items()},
-        data_digest={name: column.data_digest for name, column in columns.items()},
-    )
-    suite = join_tasks(
-        plan, tasks, {n: "it has not been run." for n in configs if n not in studies}
+        margin=None,
+        contrasts=sum(len(config.pools) - 1 for config in configs.values()),
+        columns=[Column.of(study, columns[study.name].data_digest) for study in tasks],
+        missing=missing,
+        tasks=tasks,
     )
     shutil.rmtree(PUBLISHED, ignore_errors=True)
     write_suite(PUBLISHED, suite)

@@ -14,8 +14,8 @@ from poolbench.data import sources
 from poolbench.results.environment import Environment
 from poolbench.results.run import DataRecord, Epoch, Run
 from poolbench.results.spec import Pool, RunSpec
-from poolbench.study.judging import Rule
-from poolbench.study.summary import Timing, summarise
+from poolbench.study.suite import PublishedRows, judge_tasks
+from poolbench.study.summary import ScoredTask, Timing
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
@@ -150,9 +150,9 @@ def study_of(*variants, margin=0.005, **config):
     """Each variant judged against the first, with no timing."""
     pairs = [(other.name, variants[0].name) for other in variants[1:]]
     timing = Timing(untimed={variant.name: "none was made." for variant in variants})
-    return summarise(
-        "study", "poolbench compare", list(variants), pairs, Config(**config), timing, Rule(margin)
-    )
+    task = ScoredTask("study", Config(**config), list(variants), pairs, timing)
+    suite = judge_tasks("", "poolbench compare", {"study": task}, margin, PublishedRows(), {}, 0)
+    return suite.tasks[0]
 
 
 def blobs(seed, side=32):

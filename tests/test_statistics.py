@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from poolbench.statistics import Estimate, holm, mean_interval, verdict, wilson_interval
+from poolbench.statistics import Estimate, holm, mean_interval, wilson_interval
+from poolbench.verdicts.rule import verdict
 
 
 def simulated_differences(rng, seeds, images, by_seed, by_image, lead=0.0):

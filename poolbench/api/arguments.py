@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +21,13 @@ from ..models.defaults import with_library_defaults
 from ..plugins import Plugins, load_plugins
 from ..plugins.registry import NETWORKS
 from ..report.folder import Output
-from ..storage import digest, slug
 from ..study.placement import checked_count
+from .folders import default_folder_name, network_of
 
 PathLike = str | Path
 Paths = PathLike | Sequence[PathLike] | None
 Settings = Mapping[str, object] | Sequence[str] | None  # by dotted key, or as KEY=VALUE
 
-RESULTS = Path("results")
 _KEYS = {
     "pool": "pools",
     "data": "data.source",
@@ -43,14 +43,20 @@ _KEYS = {
 
 
 @dataclass(frozen=True)
-class Request:
+class StudyRequest:
     config: Config
+    source: str  # the name of the config's file
     name: str  # for the report's title
-    folder_name: str  # under results/
+    is_own: bool  # whether it has the data and the network that the config itself names
     changed: frozenset[str]  # the keys that the arguments or the task set
 
+    @cached_property
+    def folder_name(self) -> str:
+        """Under results/."""
+        return default_folder_name(self.source, self.name, [self.config], self.is_own)
 
-def read_request(source: PathLike | None, settings: Settings, **options: object) -> Request:
+
+def read_request(source: PathLike | None, settings: Settings, **options: object) -> StudyRequest:
     """The config, with `settings` and `options` applied. Call `start` first."""
     return request_of(source, read_overrides(settings, **options))
 
@@ -80,7 +86,7 @@ def split_repeated(**options: object) -> tuple[dict[str, object], dict[str, list
 
 def request_of(
     source: PathLike | None, overrides: list[Override], task: Task | None = None
-) -> Request:
+) -> StudyRequest:
     if not isinstance(source := source or DEFAULT_CONFIG, str):
         source = str(as_path(source, "config"))
     values = task.values if task else None
@@ -94,18 +100,15 @@ def request_of(
         _, original = load_config(source, [], NETWORKS, values)
     except InputError:  # a file that only the overrides complete
         original = Config()
-    is_same, config = _subject(config) == _subject(original), with_library_defaults(config)
-    if is_same:
-        return Request(config, name, name, changed)
-
     # Other data or another network is another study, which must not replace the config's own.
     data, parts = config.data.source, [] if source == DEFAULT_CONFIG else [name]
+    is_own = data == original.data.source and network_of(config) == network_of(original)
     if data != original.data.source:
         parts.append(Path(data).stem if is_path(data) else data.removeprefix(PLUGIN_PREFIX))
     if config.model.name != original.model.name:
         parts.append(config.model.name)
     title = ", ".join(parts) or name
-    return Request(config, title, f"{slug(title)}-{digest([name, _subject(config)])[:6]}", changed)
+    return StudyRequest(with_library_defaults(config), name, title, is_own, changed)
 
 
 def start(threads: int | None, plugins: Paths) -> Plugins:
@@ -146,9 +149,3 @@ def no_stale_ci_files(outputs: list[Output], is_gate: bool) -> Iterator[None]:
             with suppress(InputError, OSError):
                 outputs[-1].remove_ci_files()
         raise
-
-
-def _subject(config: Config) -> list[object]:
-    data, model = config.data, config.model
-    network = [model.name, model.widths, model.hidden, model.pretrained, model.sites]
-    return [data.source, data.classes, *network]

@@ -4,7 +4,7 @@ import functools
 import random
 import reprlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, Literal, ParamSpec, Protocol, TypeVar, cast, overload
 
@@ -13,6 +13,7 @@ import torch
 
 from ..config.loading import read_pipe
 from ..data.sources import forget_datasets
+from ..errors import keywords_in_errors
 from ..plugins.loading import temporary_registrations
 from ..results.base import StoredModel
 from .plan import Plan
@@ -40,7 +41,8 @@ def command(function: Callable[Arguments, Result | Plan]) -> Command[Arguments, 
         from_python = not COMMAND.get()
         token = COMMAND.set(COMMAND.get() or f"poolbench.{function.__name__}({', '.join(shown)})")
         try:
-            with isolated():
+            wording = keywords_in_errors(singular=function.__name__ == "train")
+            with wording if from_python else nullcontext(), isolated():
                 forget_datasets()  # their files may have changed since the last call
                 read_pipe.cache_clear()
                 result = function(*args, **kwargs)

@@ -3,25 +3,26 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import cast
 
 from ..config import DEFAULT_CONFIG, packaged_configs
-from ..config.tasks import list_tasks
+from ..config.loading import Override
+from ..config.schema import ORIGINAL, Config
+from ..config.spelling import match_name
+from ..config.tasks import Task, list_tasks
 from ..errors import InputError, RunError
-from ..gates.accuracy import AccuracyBaseline, installed_software
+from ..gates.accuracy import AccuracyBaseline
 from ..report.comparison import SUMMARY, comparison_output
+from ..report.suite import SUITE
 from ..results.run import Run
-from ..study.comparison import Comparison
-from ..study.grid import grid_settings, is_tuned
-from ..study.judging import Rule
-from ..study.placement import Placement, RunNeeds, place, share_machine
-from ..study.variants import labels_and_groups
-from . import plan
+from ..study.placement import place
+from ..study.published import place_among_published, published_table
+from ..study.suite import PublishedRows
+from ..verdicts.rule import read_margin
 from .arguments import (
-    RESULTS,
     PathLike,
     Paths,
     Settings,
+    StudyRequest,
     as_list,
     as_path,
     check_baseline_is_kept,
@@ -32,13 +33,13 @@ from .arguments import (
     start,
 )
 from .command import command
+from .folders import RESULTS, default_folder_name
 from .plan import Plan
 from .progress import Reporter
-from .results import Study
-from .runs import describe_failures, locked_output, train_steps
-from .studies import conclude, config_to_compare, read_margin, share_among, write_study
-from .suite import SuiteCall
+from .results import Study, Suite
+from .tasks import Tasks
 
+RUNS_COMPARED = "runs-compared"
 _ABOUT_THE_REPORT = ("profile", "report", "description", "train.target", "contrasts", "more_")
 
 
@@ -64,7 +65,7 @@ def compare(
     fail_on: str | None = None,
     dry_run: bool = False,
     quiet: bool = False,
-) -> Study | Plan:
+) -> Study | Suite | Plan:
     """Train every pool on every seed, time the layers, and judge which pool is better.
 
     Args:
@@ -86,7 +87,7 @@ def compare(
         plugins: Python files that register pools, networks or data sets, for this call alone.
         baseline: A `Study`, or its `summary.json`, to gate each pool's accuracy against.
         margin: The difference in points within which a pool is the `same`, and with `baseline`
-            the loss that fails. The default is 0.5.
+            the loss that fails. The default is a tenth of the baseline's error, and at most 0.5.
         fail_on: With `baseline`, "unclear" also fails what stays undecided.
         dry_run: Return the `Plan`, and do nothing else.
         quiet: Print neither the plan nor the progress.
@@ -100,103 +101,110 @@ def compare(
         >>> study.table()
     """
     baseline = None if baseline is None else as_path(baseline, "--baseline")
-    source, folders = _config_or_runs(config)
+    source, run_folders = _config_or_runs(config)
     reporter, suffix = Reporter(quiet), "-gate" if baseline else ""
 
     def folder_for(name: str) -> Path:
-        return as_path(out or RESULTS / f"{'runs-compared' if folders else name}{suffix}", "--out")
+        return as_path(
+            out or RESULTS / f"{RUNS_COMPARED if run_folders else name}{suffix}", "--out"
+        )
 
     # Until the config is read, the default folder is known only for the config's own study.
-    outputs = (
-        []
-        if dry_run or (not out and (data or model))
-        else [comparison_output(folder_for(Path(source).stem))]
-    )
+    is_known = not dry_run and (out or not (data or model))
+    outputs = [comparison_output(folder_for(Path(source).stem))] if is_known else []
     with no_stale_ci_files(outputs, is_gate=bool(baseline)), ExitStack() as cleanup:
         code = start(threads, plugins)
         single, repeated = split_repeated(data=data, model=model)
         overrides = read_overrides(settings, pool=pools, seeds=seeds, epochs=epochs, **single)
         margin = read_margin(margin)
-        if folders:
-            several = dict.fromkeys(repeated, True)
-            keys = [override.key.lower() for override in overrides]
-            _refuse_training_options(keys, jobs=jobs, scheduler=scheduler, **several)
-        tasks = list_tasks(source, overrides, repeated)
-        if len(tasks) > 1 or (tasks and not baseline):
-            if baseline or fail_on:
-                raise InputError(
-                    f"--{'baseline' if baseline else 'fail-on'}: a gate judges one study, and this "
-                    "is a suite. Gate each task apart against its own folder, and leave out the "
-                    "others with --set tasks.NAME=null."
-                )
-            call = SuiteCall.of(source, tasks, versus, out, reporter)
-            call.check_folders()
-            with place(jobs, scheduler, device, "fp32", threads, reporter.say) as where:
-                # Only the config tells which it is, and most callers expect a study's fields.
-                return cast(Study, call.run(where, code, versus, margin, jobs, threads, dry_run))
-
-        request = request_of(source, list(tasks[0].overrides) if tasks else overrides, *tasks)
-        output = comparison_output(folder_for(request.folder_name))
-        outputs += [] if dry_run else [output]
+        if run_folders:
+            _refuse_training_options(overrides, jobs=jobs, scheduler=scheduler, **repeated)
+        listed = list_tasks(source, overrides, repeated)
+        is_suite = len(listed) > 1 or bool(listed and not baseline)
+        if is_suite and (baseline or fail_on):
+            raise InputError(
+                f"--{'baseline' if baseline else 'fail-on'}: a gate judges one study, and this is "
+                "a suite. Gate each task apart against its own folder, and leave out the others "
+                "with --set tasks.NAME=null."
+            )
+        if is_suite:
+            source = source if Path(source).is_file() else match_name(source, packaged_configs())
+            name, configs, is_own = _read_suite(source, listed, versus)
+            folder_name = (
+                "" if out else default_folder_name(name, name, [*configs.values()], is_own)
+            )
+        else:
+            request = request_of(source, [*listed[0].overrides] if listed else overrides, *listed)
+            name = RUNS_COMPARED if run_folders else request.name
+            configs = {name: _config_to_compare(request, versus)}
+            folder_name = "" if out or run_folders else request.folder_name
         gate = _read_gate(baseline, margin, fail_on)
-        check_baseline_is_kept(baseline, output.folder / SUMMARY)
-        output.check()
-        chosen, code = config_to_compare(request, versus), code.including(request.config)
+        tasks = Tasks(name, configs, is_suite, folder_for(folder_name), reporter, gate)
+        outputs += [] if dry_run else tasks.outputs[:1]
+        check_baseline_is_kept(baseline, tasks.out / SUMMARY)
+        for output in tasks.outputs:
+            output.check()
 
-        with place(jobs, scheduler, device, chosen.train.precision, threads, reporter.say) as where:
-            if dry_run and not folders:
-                tried = grid_settings(chosen)
-                if lines := plan.describe_before_download(chosen, where.own_device, len(tried)):
-                    count = len(tried) * len(chosen.seeds) * len(chosen.data.each_fold)
-                    where = share_machine(where, jobs, threads, count, RunNeeds())
-                    lines |= plan.describe_tuning(chosen, tried) | plan.describe_placement(where)
-                    return reporter.show_plan(lines, chosen)
-            if folders:
-                comparison = Comparison.of_runs(
-                    folders, chosen, versus, where.own_device, code, output.folder
-                )
-            else:
-                software = installed_software() if gate else None
-                comparison = Comparison.of_config(
-                    chosen, versus, where, code, output.folder, software
-                )
-            if gate:
-                gate.check(comparison)
-            lines, steps = {}, comparison.steps
-            if experiment := comparison.experiment:
-                where = share_among(where, jobs, threads, [comparison])
-                if not where.scheduler:
-                    cleanup.callback(where.executor.stop)
-                lines = plan.describe_time(experiment, steps, where)
-            shown = reporter.show_plan(_describe(comparison, where) | lines, chosen)
-            if dry_run:
-                return shown
-            name = "runs-compared" if folders else request.name
-            study, failure = _carry_out(name, comparison, where, margin, gate, reporter)
-    if failure:
-        raise RunError(failure, study)
-    return study
+        placement = cleanup.enter_context(place(jobs, scheduler, device, threads, reporter.say))
+        tasks.prepare(placement, code, versus, run_folders, dry_run)
+        published = _published_rows(source, tasks)
+        placement = tasks.share_machine(placement, jobs, threads)
+        if not placement.scheduler:
+            cleanup.callback(placement.executor.stop)
+        plan = reporter.show_plan(tasks.describe(placement), next(iter(configs.values())))
+        if dry_run:
+            return plan.model_copy(update={"tasks": configs if is_suite else None})
+        stored, failures = tasks.carry_out(placement, margin, published)
+
+    result: Study | Suite = Study.of(stored.tasks[0], path=tasks.out / SUMMARY)
+    if is_suite:
+        result = Suite.of(stored, path=tasks.out / SUITE).with_task_paths()
+    if failures:
+        raise RunError("\n".join(failures), result)
+    return result
 
 
-def _carry_out(
-    name: str,
-    comparison: Comparison,
-    placement: Placement,
-    margin: float,
-    gate: AccuracyBaseline | None,
-    reporter: Reporter,
-) -> tuple[Study, str | None]:
-    """Train, time, judge and report. Returns the study, and what failed in it."""
-    with locked_output(comparison.out, reporter):
-        runs = train_steps(comparison.steps, placement, reporter, is_tuned(comparison.config))
-        outcome = conclude(name, comparison, runs, Rule(margin), reporter)
-        study, variants = outcome.study, outcome.variants
-        if gate:
-            judged = gate.judge(study, *labels_and_groups(variants))
-            study = study.model_copy(update={"gate": judged})
-        write_study(comparison, study, variants)
-    failure = describe_failures(runs) or outcome.timing_error
-    return Study.of(study, path=comparison.out / SUMMARY), failure
+def _read_suite(
+    source: str, tasks: list[Task], versus: str | None
+) -> tuple[str, dict[str, Config], bool]:
+    """Its name, each task's config, and whether all have the config's own data and networks."""
+    configs, is_own = dict[str, Config](), True
+    for task in tasks:
+        try:
+            request = request_of(source, list(task.overrides), task)
+            config = _config_to_compare(request, versus)
+        except InputError as error:
+            raise InputError(f"In the task {task.name}: {error}") from None
+        if same := next((name for name in configs if configs[name] == config), None):
+            raise InputError(
+                f"The tasks {same} and {task.name} are the same, and would count twice. To "
+                f"change one task alone, write --set tasks.NAME.KEY=VALUE."
+            )
+        configs[task.name], is_own = config, is_own and request.is_own
+    return "suite" if source == DEFAULT_CONFIG else Path(source).stem, configs, is_own
+
+
+def _config_to_compare(request: StudyRequest, versus: str | None) -> Config:
+    """A timm or torchvision network as it is comes first, unless another baseline is named."""
+    config = request.config
+    if "train.lr" in request.changed and config.tune.lr:
+        raise InputError(
+            "train.lr would be ignored, since the config has tune.lr. Set that instead, "
+            "or add --set 'tune.lr=[]'."
+        )
+    if not config.model.is_from_library or versus or config.contrasts:
+        return config
+    others = [label for label in config.pools if label.lower() != ORIGINAL]
+    return config.model_copy(update={"pools": [ORIGINAL, *others]})
+
+
+def _published_rows(source: str, tasks: Tasks) -> PublishedRows:
+    if not tasks.is_suite or not (table := published_table(source)):
+        return PublishedRows()
+    packaged = {
+        task.name: request_of(source, [], task).config for task in list_tasks(source, [], {})
+    }
+    return place_among_published(table, packaged, tasks.comparisons)
 
 
 def _config_or_runs(
@@ -211,7 +219,8 @@ def _config_or_runs(
     return DEFAULT_CONFIG, [*map(Path, names)]
 
 
-def _refuse_training_options(keys: list[str], **options: object) -> None:
+def _refuse_training_options(overrides: list[Override], **options: object) -> None:
+    keys = (override.key.lower() for override in overrides)
     given = sorted(key for key in keys if not key.startswith(_ABOUT_THE_REPORT))
     given += [f"--{option}" for option, value in options.items() if value is not None]
     if given:
@@ -221,7 +230,7 @@ def _refuse_training_options(keys: list[str], **options: object) -> None:
 
 
 def _read_gate(
-    baseline: PathLike | None, margin: float, fail_on: str | None
+    baseline: PathLike | None, margin: float | None, fail_on: str | None
 ) -> AccuracyBaseline | None:
     if baseline is not None:
         path = Path(baseline)
@@ -229,21 +238,3 @@ def _read_gate(
     if fail_on is not None:
         raise InputError("--fail-on does nothing without --baseline. Add that.")
     return None
-
-
-def _describe(comparison: Comparison, placement: Placement) -> plan.Lines:
-    config, stored = comparison.config, comparison.stored
-    if experiment := comparison.experiment:
-        lines = plan.describe_training(experiment, comparison.steps, comparison.device)
-        lines |= plan.describe_tuning(config, experiment.settings)
-    else:
-        lines = {
-            "runs": ", ".join(f"{v.name} ({len(v.runs)} to reuse)" for v in stored),
-            "data": stored[0].runs[0].data.name,
-            "device": plan.describe_device(comparison.device),
-        }
-    timing = plan.describe_timing(comparison.cases, config.profile.processes)
-    timing = "reused" if comparison.profile_path.exists() else timing
-    return (
-        lines | plan.describe_placement(placement) | {"timing": timing, "out": str(comparison.out)}
-    )

@@ -1,14 +1,15 @@
 """`poolbench.evaluate`."""
 
 from collections.abc import Sequence
-from typing import cast
+from contextlib import suppress
+from pathlib import Path
 
 import torch
 
 from ..devices import choose_device
 from ..errors import InputError
 from ..executors import Executor
-from ..measures import choose_measures
+from ..measures import ACCURACY, BALANCED_ACCURACY, choose_measures
 from ..measures.base import Measure
 from ..models.source import check_same_code
 from ..report import formats
@@ -16,18 +17,19 @@ from ..report.comparison import SUMMARY
 from ..report.run import evaluation_output, write_evaluation
 from ..report.study_evaluation import study_evaluation_output, write_study_evaluation
 from ..report.suite import SUITE
-from ..storage import locked, slug
+from ..results.environment import Environment
+from ..storage import digest, locked, slug
 from ..study.estimate import PROCESS_BYTES, WEIGHT_COPIES
-from ..study.evaluation import StudyRuns, evaluate_study
+from ..study.evaluation import StudyRuns, answer_runs, judge_answers
 from ..study.placement import Placement, RunNeeds, share_machine
-from ..training import evaluation
+from ..training.evaluation import score_of
 from ..training.test_sets import TestSet, choose_test_set
+from ..verdicts.rule import read_margin
 from .arguments import PathLike, Paths, as_list, as_path, read_request, start
 from .command import COMMAND, command
 from .plan import Lines, Plan, describe_before_download, describe_device, describe_placement
 from .progress import Reporter
 from .results import Evaluation, Run, Study, StudyEvaluation, Suite, load
-from .studies import read_margin
 
 
 @command
@@ -43,7 +45,7 @@ def evaluate(
     plugins: Paths = None,
     dry_run: bool = False,
     quiet: bool = False,
-) -> Evaluation | Plan:
+) -> Evaluation | StudyEvaluation | Plan:
     """Score a trained run, or score and judge all runs of a study. Nothing is trained.
 
     Args:
@@ -63,16 +65,19 @@ def evaluate(
         >>> poolbench.evaluate("results/quickstart", measures="corruptions").table()
     """
     given = _run_or_study(run)
-    stored = StudyRuns.open(given) if isinstance(given, Study) else None
-    if margin is not None and not stored:
+    if isinstance(given, Study):
+        stored = StudyRuns.open(given)
+        runs = stored.every_run
+    elif margin is None:
+        stored, runs = None, [given.require_finished()]
+    else:
         raise InputError("--margin: one run gets no verdict. Give a study's folder, or drop it.")
-    runs = stored.every_run if stored else [cast(Run, given).require_finished()]
     first, chosen = runs[0], choose_measures(as_list(measures))
     margin = stored.study.margin if stored and margin is None else read_margin(margin)
     spec, device, reporter = first.spec, choose_device(device), Reporter(quiet)
     code = start(threads, [*getattr(given, "plugin_files", ()), *as_list(plugins)])
-    for own in {own.spec.pool.label: own for own in runs}.values():
-        check_same_code(own, code)
+    for one in {one.spec.pool.label: one for one in runs}.values():
+        check_same_code(one, code)
     source = None if data is None else read_request(None, None, data=data).config.data.source
     tested = spec.data.model_copy(update={"source": source or spec.data.source})
     config = spec.config.model_copy(update={"data": tested})
@@ -80,41 +85,71 @@ def evaluate(
         return reporter.show_plan(lines, config)
 
     test = choose_test_set(runs, source)
-    # In the result's own folder, scores on different data sit side by side.
-    suffix = "" if test.is_own or out else f"-{slug(test.dataset.name)}-{test.dataset.hash[:6]}"
-    report = as_path(out or given.report.parent, "--out") / f"evaluation{suffix}.md"
+    subject = digest([sorted(one.folder.name for one in runs), test.dataset.hash])
+    folder = as_path(out or given.report.parent, "--out")
+    report = _report_path(folder, folder == given.report.parent, test, subject, chosen)
     output = (study_evaluation_output if stored else evaluation_output)(report)
     output.check()
-    where = Placement(Executor(), device, device, torch.get_num_threads())
+    placement = Placement(Executor(), device, device, torch.get_num_threads())
     lines = {"run": f"{spec.title}, epoch {first.kept.epoch}"}
     if stored:
         memory = PROCESS_BYTES + WEIGHT_COPIES * 4 * (first.parameters or 0)
         needs = RunNeeds(memory + (first.peak_bytes or 0) + test.dataset.images.nbytes)
-        where = share_machine(where, None, threads, len(runs), needs)
+        placement = share_machine(placement, None, threads, len(runs), needs)
         lines = {"runs": f"{len(runs)} of {stored.study.name}"}
     lines |= {"network": f"{spec.model.name}, input {formats.size(first.data.image_shape)}"}
-    lines |= _describe(test, chosen, where) | {"out": str(output.folder)}
+    lines |= _describe(test, chosen, placement) | {"out": str(output.folder)}
     plan = reporter.show_plan(lines, config)
     if dry_run:
         return plan
 
-    path = report.with_suffix(".json")
-    if not stored:
-        score = evaluation.evaluate(first, test, device, chosen, COMMAND.get())
-        with locked(output.folder), output.replacing() as draft:
-            write_evaluation(draft / report.name, score)
-        return Evaluation.of(score, path=path)
-    code = code.including(*(own.spec.config for own in runs))
-    how = test, source, chosen, margin, device, code, where.executor, COMMAND.get()
-    try:
-        with reporter.progress("Scoring") as on_progress:
-            found = evaluate_study(stored, *how, on_progress)
-    finally:
-        where.executor.stop()
+    code = code.including(*(one.spec.config for one in runs))
+    with reporter.progress("Scoring") as on_progress:
+        answers = answer_runs(runs, test, source, chosen, placement, code, on_progress)
+    about = {
+        "data": test.dataset.name,
+        "own_test_set": test.is_own,
+        "seen_in_training": test.seen,
+        "near_copies_checked": test.near_copies_checked,
+        "subject": subject,
+        "command": COMMAND.get(),
+        "environment": Environment.current(device),
+        "path": report.with_suffix(".json"),
+    }
+    result: Evaluation | StudyEvaluation
+    if stored:
+        judged = judge_answers(stored, answers, test.is_own, chosen, margin)
+        samples = stored.study.data.test if test.is_own else len(test.rows)
+        about |= {"name": stored.study.name, "samples": samples, "margin": margin}
+        result = StudyEvaluation.model_validate(about | {"measures": judged})
+    else:
+        score = score_of(first, answers[first.folder], [BALANCED_ACCURACY, *chosen])
+        about["test_hash"] = test.dataset.hash_of(test.rows)
+        result = Evaluation.model_validate(dict(score) | about)
     with locked(output.folder), output.replacing() as draft:
-        write_study_evaluation(draft / report.name, found)
-    # Only the folder tells which it is, and most callers expect the fields of one run's.
-    return cast(Evaluation, StudyEvaluation.of(found, path=path))
+        if isinstance(result, StudyEvaluation):
+            write_study_evaluation(draft / report.name, result)
+        else:
+            write_evaluation(draft / report.name, result)
+    return result
+
+
+def _report_path(
+    folder: Path, is_results_folder: bool, test: TestSet, subject: str, measures: list[Measure]
+) -> Path:
+    """An evaluation replaces only one of the same runs and data that has no other measures."""
+    names = {measure.name for measure in (ACCURACY, BALANCED_ACCURACY, *measures)}
+    stem = "evaluation"
+    if is_results_folder and not test.is_own:
+        stem += f"-{slug(test.dataset.name)}-{test.dataset.hash[:6]}"
+    with suppress(InputError):  # there is none, or the folder's check reports it
+        earlier = load(folder / f"{stem}.json")
+        if isinstance(earlier, Evaluation | StudyEvaluation):
+            is_same = earlier.subject == subject or (not earlier.subject and is_results_folder)
+            if not is_same or not names >= earlier.measures.keys():
+                what = "-".join(m.name for m in measures) if is_same else test.dataset.name
+                stem += f"-{slug(what)[:32]}-{digest([subject, sorted(names)])[:6]}"
+    return folder / f"{stem}.md"
 
 
 def _run_or_study(given: Run | Study | PathLike) -> Run | Study:
@@ -132,10 +167,10 @@ def _run_or_study(given: Run | Study | PathLike) -> Run | Study:
     return found.model_copy(update={"path": path / SUMMARY}) if path.is_dir() else found
 
 
-def _describe(test: TestSet, measures: list[Measure], where: Placement) -> Lines:
+def _describe(test: TestSet, measures: list[Measure], placement: Placement) -> Lines:
     return {
         "data": f"{test.dataset.name}: {formats.count(len(test.rows), 'test image')}",
         **({"files": " ".join(test.dataset.notes)} if test.dataset.notes else {}),
         "measures": ", ".join(["accuracy", *(measure.name for measure in measures)]),
-        "device": describe_device(where.device),
-    } | describe_placement(where)
+        "device": describe_device(placement.device),
+    } | describe_placement(placement)

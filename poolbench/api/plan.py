@@ -13,6 +13,7 @@ from ..report import formats
 from ..results.base import Model, omitted_if_none
 from ..results.environment import Environment
 from ..results.spec import Pool
+from ..study.comparison import Comparison
 from ..study.estimate import training_seconds
 from ..study.grid import Setting, is_tuned, plain_settings
 from ..study.placement import Placement
@@ -121,6 +122,18 @@ def describe_training(experiment: Experiment, steps: list[Step], device: str) ->
         again = (f"{formats.count(n, 'run')} because {why}" for why, n in reasons.items())
         lines["again"] = "; ".join(again)
     return lines
+
+
+def describe_comparison(comparison: Comparison) -> Lines:
+    config, stored = comparison.config, comparison.stored
+    if experiment := comparison.experiment:
+        lines = describe_training(experiment, comparison.steps, comparison.device)
+        lines |= describe_tuning(config, experiment.settings)
+    else:
+        runs = ", ".join(f"{variant.name} ({len(variant.runs)} to reuse)" for variant in stored)
+        lines = {"runs": runs, "data": stored[0].runs[0].data.name}
+    timing = describe_timing(comparison.cases, config.profile.processes)
+    return lines | {"timing": "reused" if comparison.profile_path.exists() else timing}
 
 
 def describe_actions(steps: list[Step]) -> str:

@@ -18,7 +18,6 @@ from ..timing.cases import Case, list_cases, listed_inputs, validate_layouts
 from ..timing.profile import measure
 from . import plan
 from .arguments import (
-    RESULTS,
     PathLike,
     Paths,
     Settings,
@@ -30,6 +29,7 @@ from .arguments import (
     start,
 )
 from .command import COMMAND, command
+from .folders import RESULTS
 from .plan import Plan
 from .progress import Reporter
 from .results import Profile

@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 from ..config.tasks import task_folder
-from ..errors import InputError
+from ..errors import InputError, keywords_in_errors
 from ..models.source import check_same_code
 from ..plugins import load_plugins
-from ..report import caveats, exports, headline, run, study_evaluation, suite, timing
+from ..report import caveats, columns, headline, run, study_evaluation, suite, timing
 from ..report.accuracy_gate import accuracy_findings
 from ..report.comparison import SUMMARY
 from ..report.gate import Findings
@@ -105,7 +105,7 @@ class Run(stored_run.Run, Result):
             >>> model = poolbench.load("my-run").model()
             >>> model(torch.rand(1, 1, 30, 30)).argmax(1)
         """
-        with isolated():
+        with keywords_in_errors(), isolated():
             check_same_code(self, load_plugins(map(Path, as_list(plugins) or self.plugin_files)))
             return evaluation.trained_network(self, torch.device("cpu")).unwrap()
 
@@ -134,7 +134,7 @@ class Study(stored_study.Study, Result):
         """A pandas DataFrame with a row for each pool, and the columns of `table.csv`."""
         from pandas import DataFrame
 
-        return DataFrame(exports.table_rows(self))
+        return DataFrame(columns.csv_rows(self))
 
     @property
     def findings(self) -> Findings | None:
@@ -145,7 +145,7 @@ class Study(stored_study.Study, Result):
             return [findings.headline, *findings.notes], findings.table
         lines = [headline.at_chance(self), headline.headline(self), headline.tally(self)]
         lines += [*caveats.warnings(self), *caveats.qualifications(self)]
-        return [*filter(None, lines)], headline.main_table(self)
+        return [*filter(None, lines)], columns.main_table(self)
 
 
 class Suite(stored_suite.Suite, Result):
@@ -162,7 +162,7 @@ class Suite(stored_suite.Suite, Result):
         """A pandas DataFrame with a row for each task and pool, and the columns of `table.csv`."""
         from pandas import DataFrame
 
-        return DataFrame(exports.suite_rows(self))
+        return DataFrame(suite.csv_rows(self))
 
     def overview(self) -> tuple[list[str], Table | None]:
         return [suite.headline(self), *suite.warnings(self), *suite.notes(self)], suite.table(self)

@@ -3,11 +3,11 @@
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from ..models.weights import pretrained_state
 from ..report import formats
 from ..report.run import run_output, write_run_report
 from ..results.run import Run
 from ..storage import locked
+from ..study.convergence import curves
 from ..study.execution import run_steps
 from ..study.placement import Placement, training_threads
 from ..study.plan import Step
@@ -48,8 +48,6 @@ def train_steps(
         reporter.say(f"[{len(ended)}/{len(to_do)}] {title}: {_outcome(run, tuned)}")
 
     if to_do:
-        if (model := to_do[0].job.spec.model).pretrained:
-            pretrained_state(model)  # so that a failed download is one error, before any training
         with reporter.progress("Training") as on_progress, training_threads(place):
             run_steps(to_do, place.executor, advance, on_end, reporter.say, errors)
     paths = (step.job.path for step in steps if step.task not in errors)
@@ -59,7 +57,8 @@ def train_steps(
 def write_report(run: Run, figures: bool = False, pictures: bool = False) -> None:
     score = stored_score(run) if run.finished else None
     with locked(run.folder), run_output(run.folder).replacing() as draft:
-        write_run_report(draft, run, score, COMMAND.get(), figures, pictures)
+        by_epoch = curves([[run]], len(run.epochs)) if figures and score else None
+        write_run_report(draft, run, score, COMMAND.get(), by_epoch, pictures)
 
 
 def describe_failures(runs: list[Run]) -> str | None:
@@ -79,4 +78,5 @@ def _outcome(run: Run, tuned: bool) -> str:
     if tuned:  # the test scores of settings that may lose must not influence anyone's choice
         validation = formats.percent(run.kept.validation_accuracy)
         score = f"lr {run.spec.train.lr:g}, validation {validation}"
-    return f"{score} at epoch {run.kept.epoch}{', then diverged' * (run.status == 'diverged')}"
+    outcome = f"{score} at epoch {run.kept.epoch}"
+    return f"{outcome}, then diverged" if run.status == "diverged" else outcome

@@ -8,12 +8,14 @@ from ..config.data_names import PLUGIN_PREFIX
 from ..devices import choose_device
 from ..errors import InputError, RunError
 from ..executors import Executor
+from ..models.weights import pretrained_state
 from ..report.run import run_output
 from ..study.estimate import fit_to_machine
 from ..study.placement import Placement
 from ..study.plan import Experiment, plan_steps
-from .arguments import RESULTS, PathLike, Paths, Settings, as_path, read_request, start
+from .arguments import PathLike, Paths, Settings, as_path, read_request, start
 from .command import command
+from .folders import RESULTS
 from .plan import (
     Plan,
     describe_before_download,
@@ -96,6 +98,8 @@ def train(
     if dry_run:
         return plan
 
+    if one.model.pretrained and step.action != "reuse":
+        pretrained_state(one.model)  # so that a failed download is an error, and not a failed run
     [stored] = train_steps([step], here, reporter)
     write_report(stored, figures=True, pictures=one.report.pictures)
     run = Run.of(stored).with_plugins(code.paths)

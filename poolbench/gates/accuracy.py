@@ -1,7 +1,7 @@
 """`compare --baseline`: each pool's accuracy against its own in a stored summary."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Literal, Self
@@ -10,30 +10,28 @@ import numpy as np
 
 from ..errors import InputError
 from ..measures import BALANCED_ACCURACY
-from ..measures.base import weighted
+from ..results.base import MIN_IMAGES, MIN_SEEDS, Interval
 from ..results.gate import AccuracyGate, GatedMeasure, GatedPool, GateSide, GateSides
 from ..results.score import chance_limit
 from ..results.spec import Differences, differences
-from ..results.study import PoolResult, Study
-from ..statistics import MIN_IMAGES, MIN_SEEDS, Estimate, holm, verdict
+from ..results.study import Judged, PoolResult, Study
 from ..storage import digest
 from ..study.comparison import Comparison
-from ..study.judging import interval
+from ..verdicts.rule import Difference, judge_together
+from ..verdicts.scores import Sampling, Scores
 from ..version import our_code
 
 COLLAPSE_SIGMAS = 4
-
-Paired = dict[int, np.ndarray]  # by seed, (2, images): which are right now, and which were
 
 
 @dataclass(frozen=True)
 class AccuracyBaseline:
     study: Study
-    margin: float  # from 0 to 1, like an accuracy
+    margin: float | None  # from 0 to 1, like an accuracy
     fail_on: str
 
     @classmethod
-    def read(cls, path: Path, margin: float, fail_on: str | None) -> Self:
+    def read(cls, path: Path, margin: float | None, fail_on: str | None) -> Self:
         if fail_on not in (None, "worse", "unclear"):
             raise InputError(f"--fail-on: {fail_on!r} is neither worse, the default, nor unclear.")
         return cls(Study.read(path), margin, fail_on or "worse")
@@ -66,40 +64,37 @@ class AccuracyBaseline:
                     "--seeds 5."
                 )
 
-    def judge(
-        self, study: Study, labels: np.ndarray, groups: np.ndarray | None = None
-    ) -> AccuracyGate:
-        """`labels` and `groups` are those of the test images. If no run finished there are none."""
+    def judge(self, study: Study, labels: np.ndarray, sampling: Sampling) -> AccuracyGate:
+        """`labels` are those of the test images. If no run finished there are none."""
         old = {pool.name: pool for pool in self.study.pools}
         new = {pool.name: pool for pool in study.pools}
         paired = {n: _pair(new[n], old[n], study.data.test) for n in new if n in old}
-        balancing = BALANCED_ACCURACY.weights(labels) if len(labels) else None
-        weightings = [np.ones(study.data.test), *([] if balancing is None else [balancing])]
+        weightings: list[np.ndarray | None] = [None]
+        if len(labels) and BALANCED_ACCURACY.applies_to(labels):
+            weightings.append(BALANCED_ACCURACY.weights(labels))
         # One correction covers both measures, since either can fail the gate.
-        estimates = [
-            _difference(own, weights, study.data.folds, groups)
-            for own in paired.values()
-            for weights in weightings
-        ]
-        corrected = holm([estimate.p_value() if estimate else 1.0 for estimate in estimates])
-        tested, pools = iter(zip(estimates, corrected, strict=True)), []
-        for name, own in paired.items():
-            measures = [self._measure(own, weights, *next(tested)) for weights in weightings]
+        differences = {
+            name: [_difference(Scores(both, sampling, weights=weights)) for weights in weightings]
+            for name, both in paired.items()
+        }
+        pools = []
+        for name, verdicts in judge_together(differences, self.margin).items():
+            plain, *balanced = map(_gated_measure, verdicts, differences[name])
+            now, before = paired[name].values()
             broken: dict[Literal["failed", "diverged", "collapsed"], set[int]] = {
                 "failed": _seeds(new[name], "failed"),
                 "diverged": _seeds(new[name], "diverged") - _seeds(old[name], "diverged"),
-                "collapsed": {s for s, both in own.items() if _collapsed(both, study.chance or 0)},
+                "collapsed": {s for s in now if _collapsed(now[s], before[s], study.chance or 0)},
             }
-            is_worse = any(measure.verdict in ("worse", self.fail_on) for measure in measures)
             means = {"baseline": old[name].accuracy.mean, "accuracy": new[name].accuracy.mean}
             pools.append(
                 GatedPool(
-                    **dict(measures[0].model_copy(update=means)),
+                    **dict(plain.model_copy(update=means)),
                     name=name,
-                    fails=is_worse or any(broken.values()),
-                    newly={how: sorted(seeds) for how, seeds in broken.items() if seeds},
+                    fails=any(map(self._fails, verdicts)) or any(broken.values()),
+                    newly={status: sorted(seeds) for status, seeds in broken.items() if seeds},
                     other_differences=_changed_settings(old[name], new[name]),
-                    balanced=measures[1] if balancing is not None else None,
+                    balanced=balanced[0] if balanced else None,
                 )
             )
         sides = (GateSide(**dict(side.environments[0])) for side in (self.study, study))
@@ -112,21 +107,11 @@ class AccuracyBaseline:
             sides=GateSides(old=next(sides), new=next(sides)),
         )
 
-    def _measure(
-        self, paired: Paired, weights: np.ndarray, estimate: Estimate | None, p: float
-    ) -> GatedMeasure:
-        difference = interval(estimate, bound=1.0)
-        # A gate lets a change within the margin pass, however certain it is.
-        found = verdict(
-            difference, p if abs(difference.mean or 0) > self.margin else 1, self.margin
-        )
-        if paired and all(np.array_equal(*both) for both in paired.values()):
-            found = "same"
-        means = [weighted(both, weights).mean(axis=1) for both in paired.values()]
-        now, before = np.mean(means, axis=0) if means else (None, None)
-        return GatedMeasure(
-            verdict=found, difference=difference, p_holm=p, baseline=before, accuracy=now
-        )
+    def _fails(self, judged: Judged) -> bool:
+        """By default a loss within the margin passes, however certain it is."""
+        if self.fail_on == "unclear":
+            return judged.verdict in ("worse", "unclear")
+        return judged.verdict == "worse" and -(judged.difference.mean or 0) > judged.margin
 
 
 def installed_software() -> str:
@@ -134,9 +119,8 @@ def installed_software() -> str:
     return digest([our_code(), sorted(f"{d.name} {d.version}" for d in distributions())])
 
 
-def _collapsed(both: np.ndarray, chance: float) -> bool:
+def _collapsed(new: np.ndarray, old: np.ndarray, chance: float) -> bool:
     """It fell to chance, or lost half of its lead. Such seeds only widen the verdict's interval."""
-    new, old = both
     if new.mean() <= chance_limit(chance) < old.mean():
         return True
     lost, gained = (old > new).sum(), (new > old).sum()
@@ -154,16 +138,25 @@ def _correctness(pool: PoolResult, images: int) -> dict[int, np.ndarray]:
     return {seed.seed: seed.correctness(images) for seed in pool.seeds if seed.correct is not None}
 
 
-def _pair(new: PoolResult, old: PoolResult, images: int) -> Paired:
+def _pair(new: PoolResult, old: PoolResult, images: int) -> dict[str, dict[int, np.ndarray]]:
+    """The scores of both, on the seeds that they share."""
     now, before = _correctness(new, images), _correctness(old, images)
-    return {seed: np.array([now[seed], before[seed]], float) for seed in now if seed in before}
+    seeds = sorted(now.keys() & before.keys())
+    return {"new": {s: now[s] for s in seeds}, "old": {s: before[s] for s in seeds}}
 
 
-def _difference(
-    paired: Paired, weights: np.ndarray, folds: int | None, groups: np.ndarray | None
-) -> Estimate | None:
-    table = np.array([weights * (new - old) for new, old in paired.values()])
-    return Estimate.of(table, weights.max(), folds, groups) if paired else None
+def _difference(scores: Scores) -> Difference:
+    """If no answer has changed, the two are the same runs, and their difference is certain."""
+    found, (now, before) = scores.difference("new", "old"), scores.by_pool.values()
+    if now and all(np.array_equal(now[seed], before[seed]) for seed in now):
+        return replace(found, interval=Interval(mean=0.0, low=0.0, high=0.0))
+    return found
+
+
+def _gated_measure(judged: Judged, difference: Difference) -> GatedMeasure:
+    before = difference.baseline_score
+    now = None if before is None else before + (judged.difference.mean or 0)
+    return GatedMeasure.model_validate(dict(judged) | {"baseline": before, "accuracy": now})
 
 
 def _seeds(pool: PoolResult, status: str) -> set[int]:

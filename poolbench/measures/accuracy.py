@@ -9,23 +9,18 @@ IMBALANCE = 1.5  # the largest class over the smallest, above which a test set i
 
 class Accuracy(Measure):
     name = "accuracy"
-    title = "Accuracy"
-    description = "Accuracy is the share of test images that the kept weights get right."
 
     def scores(self, answers: Answers) -> np.ndarray:
-        return np.asarray(answers.predictions == answers.labels)
+        return np.asarray(answers.predictions == answers.labels, float)
 
 
 class BalancedAccuracy(Accuracy):
     name = "balanced_accuracy"
-    title = "Balanced accuracy"
-    description = (
-        "The test set is imbalanced, so accuracy favours its large classes. Balanced accuracy is "
-        "the mean of the classes' recalls."
-    )
 
-    def weights(self, labels: np.ndarray) -> np.ndarray | None:
+    def applies_to(self, labels: np.ndarray) -> bool:
+        counts = np.unique(labels, return_counts=True)[1]
+        return bool(counts.max() > IMBALANCE * counts.min())
+
+    def weights(self, labels: np.ndarray) -> np.ndarray:
         _, place, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        if counts.max() <= IMBALANCE * counts.min():
-            return None
         return np.asarray(len(labels) / len(counts) / counts[place])

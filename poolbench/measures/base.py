@@ -33,13 +33,10 @@ class Answers:
 
 
 class Measure(Protocol):
-    """A subclass needs `name`, `title`, `description` and `scores`. The rest has defaults."""
+    """A subclass needs `name` and `scores`, and a text in `results/measures.py`."""
 
     name: str  # its key in JSON and its column in CSV
-    title: str
-    description: str
     passes: int = 0  # over the test images, in `predict`
-    figure: str = ""  # for a measure with several strengths, the file name of its curve
     family: str = ""  # measures of one family share one correction
 
     def predict(self, predictor: Predictor) -> Arrays:
@@ -47,7 +44,7 @@ class Measure(Protocol):
         return {}
 
     def scores(self, answers: Answers) -> np.ndarray | None:
-        """(images,) or (strengths, images), from 0 to 1 and higher for better.
+        """(images,) or (strengths, images) floats, from 0 to 1 and higher for better.
 
         None if the run did not store what it needs.
         """
@@ -55,17 +52,9 @@ class Measure(Protocol):
     def strengths(self, answers: Answers) -> list[float]:
         return []
 
+    def applies_to(self, labels: np.ndarray) -> bool:
+        return True
+
     def weights(self, labels: np.ndarray) -> np.ndarray | None:
-        """(images,) with a mean of 1, or None if the measure does not apply to this test set."""
-        return np.ones(len(labels))
-
-
-def weighted(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Values whose plain mean is the weighted mean. Only the errors add to their variance."""
-    return scores if weights.max() == 1 else 1 - weights * (1 - scores)
-
-
-def effective_samples(weights: np.ndarray, groups: np.ndarray | None) -> int:
-    """Kish's effective sample size, of the images or of their groups."""
-    totals = weights if groups is None else np.bincount(groups, weights)
-    return max(1, round(totals.sum() ** 2 / np.square(totals).sum()))
+        """(images,) with a mean of 1, or None if the images count equally."""
+        return None

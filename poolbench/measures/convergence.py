@@ -7,8 +7,6 @@ from .base import Answers, Measure
 
 class AreaUnderCurve(Measure):
     name = "area_under_curve"
-    title = "Area under the curve"
-    description = "The area under the curve is the mean test accuracy over the epochs."
 
     def scores(self, answers: Answers) -> np.ndarray:
         return np.asarray((answers.by_epoch == answers.labels).mean(axis=0))

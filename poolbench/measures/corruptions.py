@@ -22,18 +22,9 @@ Corrupt = Callable[[Tensor, float, np.ndarray], Tensor]
 @dataclass(frozen=True)
 class Corruption(Measure):
     name: str
-    title: str
-    how: str
     levels: tuple[float, ...]
     corrupt: Corrupt
     family: str = "corruptions"
-
-    @property
-    def description(self) -> str:  # type: ignore[override]
-        return (
-            f"{self.how} The value is the mean accuracy over the strengths, so it includes any "
-            "lead on the plain images."
-        )
 
     def predict(self, predictor: Predictor) -> Arrays:
         def corrupted(x: Tensor, rows: slice, strength: float) -> Tensor:
@@ -116,49 +107,11 @@ def _scale(x: Tensor, strength: float, seeds: np.ndarray) -> Tensor:
 
 
 CORRUPTIONS = [
-    Corruption(
-        "noise",
-        "Noise",
-        "Gaussian noise is added. A strength is its standard deviation, where white is 1.",
-        (0.04, 0.08, 0.16),
-        _noise,
-    ),
-    Corruption(
-        "blur",
-        "Blur",
-        "The blur is Gaussian. A strength is its standard deviation, as a share of the side.",
-        (0.015, 0.025, 0.04),
-        _blur,
-    ),
-    Corruption(
-        "contrast",
-        "Contrast",
-        "A strength is the share of the contrast that is taken away.",
-        (0.25, 0.5, 0.75),
-        _contrast,
-    ),
-    Corruption(
-        "brightness",
-        "Brightness",
-        "Half of the images are multiplied by 1 + the strength, and the others divided by it.",
-        (0.25, 0.5, 1.0),
-        _brightness,
-    ),
-    Corruption(
-        "jpeg", "JPEG", "A strength is 100 less the JPEG quality.", (50.0, 75.0, 90.0), _jpeg
-    ),
-    Corruption(
-        "rotation",
-        "Rotation",
-        "Half of the images are turned each way. A strength is the angle in degrees.",
-        (10.0, 20.0, 30.0),
-        _rotation,
-    ),
-    Corruption(
-        "scale",
-        "Scale",
-        "Half of the images grow by the factor 1 + the strength, and the others shrink by it.",
-        (0.1, 0.2, 0.35),
-        _scale,
-    ),
+    Corruption("noise", (0.04, 0.08, 0.16), _noise),
+    Corruption("blur", (0.015, 0.025, 0.04), _blur),
+    Corruption("contrast", (0.25, 0.5, 0.75), _contrast),
+    Corruption("brightness", (0.25, 0.5, 1.0), _brightness),
+    Corruption("jpeg", (50.0, 75.0, 90.0), _jpeg),
+    Corruption("rotation", (10.0, 20.0, 30.0), _rotation),
+    Corruption("scale", (0.1, 0.2, 0.35), _scale),
 ]

@@ -17,13 +17,6 @@ KNOTS = 5  # along each side of a deformation field
 
 class DeformedAccuracy(Measure):
     name = "deformed_accuracy"
-    title = "Accuracy when deformed"
-    description = (
-        "Accuracy when deformed is the mean over the strengths of a smooth elastic deformation, so "
-        "it includes any lead on the plain images. A strength is how far a pixel typically moves, "
-        "as a share of the side."
-    )
-    figure = "deformation"
     passes = len(STRENGTHS)
 
     def predict(self, predictor: Predictor) -> Arrays:

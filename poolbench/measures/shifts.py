@@ -14,12 +14,6 @@ from .predicting import Predictor
 
 class ShiftConsistency(Measure):
     name = "consistency"
-    title = "Consistency under shifts"
-    description = (
-        "Consistency is the share of small shifts of a test image that leave the prediction "
-        "unchanged. Read it beside accuracy: a network that always answers one class is perfectly "
-        "consistent."
-    )
     passes = 9
 
     def predict(self, predictor: Predictor) -> Arrays:

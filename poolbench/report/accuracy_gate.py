@@ -14,30 +14,32 @@ def accuracy_findings(study: Study) -> Findings:
     pools = sorted(gate.pools, key=lambda pool: (not pool.fails, WORST_FIRST.index(pool.verdict)))
     counts = f"of {formats.count(len(pools), 'pool')}, {tally([pool.verdict for pool in pools])}"
     headline = [f"{'Passed' if gate.passed else 'Failed'}: {counts}."]
+    broken_runs = {pool.name: pool.broken_runs for pool in study.pools}
     notes, rows, checks = side_notes(gate), [], []
     for pool in pools:
         rows.append(_row(pool.name, pool))
+        rows[-1][1] = formats.marked(pool.verdict, broken_runs[pool.name])
         detail = f"{formats.points_interval(pool.difference)} points"
         if pool.balanced:
             rows.append(_row(f"{pool.name}, balanced accuracy", pool.balanced))
             detail += f"; balanced accuracy {pool.balanced.verdict}, {rows[-1][2]} points"
             if pool.balanced.verdict == "worse":
                 headline.append(f"Balanced accuracy is worse for {pool.name}.")
-        for how, seeds in pool.newly.items():
-            listed = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
-            headline.append(f"Newly {how}: {pool.name}, {listed}.")
-            detail += f"; newly {how}"
+        for status, seeds in pool.newly.items():
+            listed = f"{'seeds' if len(seeds) > 1 else 'seed'} {', '.join(map(str, seeds))}"
+            headline.append(f"Newly {status}: {pool.name}, {listed}.")
+            detail += f"; newly {status}"
         checks.append(Check.of(pool.name, pool.verdict, pool.fails, detail))
         notes += [f"{key} was {a}, is {b}." for key, (a, b) in pool.other_differences.items()]
-    margin = f"{100 * gate.margin:g} points"
+    margin = formats.margin(pools)
     return Findings(
         title=f"{study.name}: accuracy gate",
         headline=" ".join([*headline, at_chance(study)]).strip(),
         notes=[*dict.fromkeys(notes), *unmatched_notes(gate)],
         table=Table(["Pool", "Verdict", "Difference, points", "Old", "New"], rows, text_columns=2),
-        method="Each pool is paired with its own stored seeds. Worse or better is a difference "
-        f"beyond {margin} that is significant after Holm's correction. Same means that the 95% "
-        f"interval is within {margin}, or that no answer has changed.",
+        method="Each pool is paired with its own stored seeds. Same means that the 95% interval is "
+        f"within {margin}, or that no answer has changed. Otherwise worse or better is significant "
+        "after Holm's correction. A worse pool fails if it lost more than that margin.",
         checks=checks + skipped_checks(gate),
     )
 

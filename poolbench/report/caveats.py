@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from ..results.base import MIN_IMAGES
 from ..results.study import Contrast, Judged, RunOutcome, Study
-from ..statistics import MIN_IMAGES
 from . import formats, tuning
 from .measures import further_measures
 
@@ -144,7 +144,7 @@ def _unpaired(study: Study) -> Iterator[str]:
 
 
 def _corrected(study: Study) -> Iterator[str]:
-    if lost := [c for c in study.contrasts if c.p < study.alpha <= c.p_holm]:
+    if lost := [c for c in study.contrasts if c.verdict == "unclear" and c.p < study.alpha]:
         yield (
             f"For {_pairs(lost)}, the interval excludes zero, but does not survive the "
             f"correction for judging {len(study.contrasts) + study.other_contrasts} contrasts "

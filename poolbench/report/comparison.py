@@ -1,15 +1,30 @@
 """The report of `compare`."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 
-from ..measures import BALANCED_ACCURACY, MEASURES
+from ..errors import InputError
 from ..results.base import Interval
+from ..results.measures import BALANCED, MEASURE_TEXTS
 from ..results.run import Run
 from ..results.spec import Settings
 from ..results.study import PoolResult, SeedResult, Study
 from ..results.suite import Column
-from . import caveats, ci, classes, exports, formats, headline, measures, pictures, timing, tuning
+from ..storage import digest
+from . import (
+    caveats,
+    ci,
+    classes,
+    columns,
+    exports,
+    formats,
+    headline,
+    measures,
+    pictures,
+    timing,
+    tuning,
+)
 from .accuracy_gate import accuracy_findings
 from .figures import confusions, cost, curves, forest
 from .figures.canvas import Look, assign_looks
@@ -22,18 +37,39 @@ MOST_EPOCHS = 10  # in one table
 MOST_COLUMNS = 6  # of pools in one table
 
 
-def comparison_output(folder: Path) -> Output:
+def comparison_output(folder: Path, study: Study | None = None) -> Output:
+    """With the `study` to write, it sets aside the evaluations of other runs."""
     by_epoch = [f"confusions-epoch-{'[0-9]' * digits}" for digits in range(1, 7)]
     figures = ["convergence", "forest", "accuracy-latency", "pairs", "confusions", *by_epoch]
-    figures += [*pictures.FIGURES, *(measure.figure for measure in MEASURES if measure.figure)]
+    figures += [
+        *pictures.FIGURES,
+        *(measure.figure for measure in MEASURE_TEXTS.values() if measure.figure),
+    ]
     files = [SUMMARY, exports.CSV, exports.LATEX, *CI_FILES, *figure_patterns(*figures)]
-    return Output(folder / "report.md", "comparison", files)
+    return Output(
+        folder / "report.md",
+        "comparison",
+        files,
+        _outdated_folder(folder, study) if study else None,
+    )
+
+
+def _outdated_folder(folder: Path, study: Study) -> Path | None:
+    def runs(study: Study) -> list[tuple[str, bool]]:
+        seeds = (seed for pool in study.pools for seed in pool.seeds)
+        return sorted((run.folder, seed.status == "failed") for seed in seeds for run in seed.runs)
+
+    earlier = []
+    if any(folder.glob("evaluation*.json")):
+        with suppress(InputError):
+            earlier = runs(Study.read(folder / SUMMARY))
+    return None if earlier == runs(study) else folder / "outdated" / digest(earlier)[:6]
 
 
 def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> None:
     """`pictured` has, by pool, the run whose feature maps are shown."""
     study.write(folder / SUMMARY)
-    exports.write_tables(folder, exports.table_rows(study), [Column.of(study)], study.margin)
+    exports.write_tables(folder, columns.csv_rows(study), [Column.of(study)])
     findings = accuracy_findings(study) if study.gate else None
     if findings:
         ci.write_findings(folder, findings)
@@ -42,7 +78,7 @@ def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> No
     if scored:
         _draw(folder / "figures", study, scored, looks)
 
-    class_scores, balanced = classes.score_table(study), study.measures.get(BALANCED_ACCURACY.name)
+    class_scores, balanced = classes.score_table(study), study.measures.get(BALANCED)
     write_report(
         folder / "report.md",
         "comparison",
@@ -55,10 +91,11 @@ def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> No
         covers_seeds=headline.covers_seeds(study),
         warnings=caveats.warnings(study),
         caveats=caveats.qualifications(study),
-        main_table=headline.main_table(study),
+        main_table=columns.main_table(study),
         contrasts=_contrast_table(study),
-        balanced=balanced and measures.verdict_table(balanced.contrasts, BALANCED_ACCURACY.title),
-        about_balanced=BALANCED_ACCURACY.description,
+        balanced=balanced
+        and measures.verdict_table(balanced.contrasts, MEASURE_TEXTS[BALANCED].title),
+        about_balanced=MEASURE_TEXTS[BALANCED].description,
         seeds=_seed_table(study).in_parts(MOST_COLUMNS),
         tuning=tuning.table(study),
         levels=measures.level_table(study),
@@ -94,7 +131,7 @@ def _draw(folder: Path, study: Study, scored: list[PoolResult], looks: dict[str,
             ]
             curves.by_strength(folder / f"{measure.figure}.png", result.strengths, groups, looks)
     if study.contrasts:
-        forest.forest(folder / "forest.png", {"Test accuracy": [*study.contrasts]}, study.margin)
+        forest.forest(folder / "forest.png", {"Test accuracy": [*study.contrasts]})
     if panels := _cost_panels(scored):
         label = "forward time of a batch, in the faster layout (ms)"
         cost.accuracy_against_cost(folder / "accuracy-latency.png", panels, label, looks)
@@ -147,6 +184,7 @@ def _contrast_table(study: Study) -> Table:
     rows = [
         [
             *formats.verdict_cells(contrast),
+            formats.margin([contrast]),
             formats.needs(contrast),
             f"{losses[contrast.candidate]} and {losses[contrast.baseline]}",
             formats.signed_interval(contrast.loss_difference, decimals=3),
@@ -154,7 +192,9 @@ def _contrast_table(study: Study) -> Table:
         for contrast in study.contrasts
     ]
     header = ["Candidate", "Baseline", "Verdict", "Difference, points", "p after Holm"]
-    return Table([*header, "To settle it", "Test losses", "Their difference"], rows, text_columns=3)
+    return Table(
+        [*header, "Margin", "To settle it", "Test losses", "Their difference"], rows, text_columns=3
+    )
 
 
 def _convergence_table(study: Study) -> Table:

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from ..errors import InputError
@@ -14,6 +15,8 @@ from .benchmarks import BENCHER_V0, BENCHER_V1, BENCHMARK_ACTION
 from .ci import JUNIT, SUMMARY
 
 CI_FILES = (SUMMARY, JUNIT, BENCHMARK_ACTION, BENCHER_V0, BENCHER_V1)
+
+Move = tuple[Path, Path]  # from, to
 
 
 def figure_patterns(*names: str) -> list[str]:
@@ -27,6 +30,7 @@ class Output:
     report: Path
     kind: str
     patterns: list[str]  # the globs of the other files that it may write
+    outdated: Path | None = None  # where the folder's evaluations go, if they are of other runs
 
     @property
     def folder(self) -> Path:
@@ -47,20 +51,8 @@ class Output:
 
     @contextmanager
     def replacing(self) -> Iterator[Path]:
-        """An empty folder to write the new files in. They replace the old ones at the end."""
-        draft = partial_path(self.report)
-        try:
-            yield draft / "new"
-            new = [path for path in (draft / "new").rglob("*") if path.is_file()]
-            self._replace(
-                {self.folder / path.relative_to(draft / "new"): path for path in new}, draft
-            )
-        except OSError as error:
-            if error.filename:
-                error.filename = str(error.filename).replace(str(draft / "new"), str(self.folder))
-            raise
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        with replacing([self]) as [draft]:
+            yield draft
 
     def remove_ci_files(self) -> None:
         """After a failure, so that CI does not upload an earlier result as today's."""
@@ -68,25 +60,25 @@ class Output:
             if path.parent == self.folder / "ci":
                 path.unlink()
 
-    def _replace(self, new: dict[Path, Path], draft: Path) -> None:
+    def _prepare(self, draft: Path) -> tuple[list[Move], list[Move]]:
+        """The moves that take the old files out, and those that bring the new ones in."""
+        drafted = (path for path in (draft / "new").rglob("*") if path.is_file())
+        new = {self.folder / path.relative_to(draft / "new"): path for path in drafted}
         self._check_replaceable(list(new))  # again, since hours may have passed
         old = self._unchanged()
         others = [file for file in self._manifest().files if file.owner != self.owner]
         written = self._entries({path: checksum(new[path].read_bytes()) for path in new})
+        retired = [f for f in others if self.outdated and f.owner.startswith("evaluation ")]
+        Manifest(files=[f for f in others if f not in retired] + written).write(draft / MANIFEST)
         # The manifest lists both sets meanwhile, so that the next command goes on after a kill.
-        Manifest(files=others + written).write(draft / "new" / MANIFEST)
         Manifest(files=others + self._entries(old) + written).write(self.folder / MANIFEST)
-        # The report goes first and comes back last, and old and new files are never mixed.
-        leaving = sorted(old, key=lambda path: path != self.report)
-        moves = [(path, draft / str(number)) for number, path in enumerate(leaving)]
-        moves += [(new[path], path) for path in sorted(new, key=lambda path: path == self.report)]
-        with ExitStack() as undo:
-            for source, target in moves:
-                target.parent.mkdir(exist_ok=True)
-                undo.callback(_move_back, source, target)
-                source.replace(target)
-            undo.pop_all()
-        (draft / "new" / MANIFEST).replace(self.folder / MANIFEST)
+        leaving = [(path, draft / str(number)) for number, path in enumerate(old)]
+        # Only the names that an evaluation writes, whatever a copied manifest may list.
+        listed = {file.name for file in retired}
+        for path in [*self.folder.glob("evaluation*"), *self.folder.glob("figures/evaluation*")]:
+            if self.outdated and self._name(path) in listed:
+                leaving.append((path, self.outdated / self._name(path)))
+        return leaving, [(source, target) for target, source in new.items()]
 
     def _check_replaceable(self, paths: list[Path]) -> None:
         unchanged = self._unchanged()
@@ -121,6 +113,35 @@ class Output:
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()
+
+
+@contextmanager
+def replacing(outputs: list[Output]) -> Iterator[list[Path]]:
+    """For each output, an empty folder to write in. At the end all replace their old files."""
+    drafts = {partial_path(output.report): output for output in outputs}
+    reports = [output.report for output in outputs]
+    try:
+        yield [draft / "new" for draft in drafts]
+        prepared = [output._prepare(draft) for draft, output in drafts.items()]
+        leaving, arriving = ([*chain(*moves)] for moves in zip(*prepared, strict=True))
+        # The reports go first and come back last, and old and new files are never mixed.
+        moves = sorted(leaving, key=lambda move: move[0] not in reports)
+        moves += sorted(arriving, key=lambda move: move[1] in reports)
+        with ExitStack() as undo:
+            for source, target in moves:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                undo.callback(_move_back, source, target)
+                source.replace(target)
+            undo.pop_all()
+        for draft, output in drafts.items():
+            (draft / MANIFEST).replace(output.folder / MANIFEST)
+    except OSError as error:
+        for draft, output in drafts.items() if error.filename else ():
+            error.filename = str(error.filename).replace(str(draft / "new"), str(output.folder))
+        raise
+    finally:
+        for draft in drafts:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _move_back(source: Path, target: Path) -> None:

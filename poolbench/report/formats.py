@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ..config.schema import MAX_SEEDS
-from ..results.base import Interval
+from ..results.base import ALPHA, Interval
 from ..results.environment import Environment, Versions
+from ..results.gate import GatedMeasure
 from ..results.profile import CLOCKS, Clock
-from ..results.study import Judged
-from ..statistics import ALPHA
+from ..results.study import BrokenRuns, Judged
 
 MISSING = "n/a"
 LAYOUTS = {"nchw": "NCHW", "channels_last": "channels_last"}
@@ -88,14 +88,44 @@ def mebibytes(size: int | None) -> str:
     return number(size and size / 2**20)
 
 
+def broken_runs(counts: BrokenRuns) -> str:
+    return ", ".join(f"{count(number, 'run')} {status}" for status, number in counts.items())
+
+
+def marked(text: str, counts: BrokenRuns) -> str:
+    return f"{text} ({broken_runs(counts)})" if counts else text
+
+
+def verdict(judged: Judged) -> str:
+    return marked(judged.verdict, judged.broken_runs)
+
+
+def margin(contrasts: Iterable[Judged | GatedMeasure]) -> str:
+    """Several baselines may have several margins."""
+    ends = sorted(judged.margin for judged in contrasts)
+    texts = dict.fromkeys(f"{float(f'{100 * end:.3g}'):g}" for end in ends[:1] + ends[-1:])
+    return f"{' to '.join(texts)} points"
+
+
+def margins_by_task(contrasts: Mapping[str, Sequence[Judged]]) -> str:
+    """What `same` means, by task or by measure where that differs. Empty without contrasts."""
+    names: dict[str, list[str]] = {}
+    for name in filter(contrasts.get, contrasts):
+        names.setdefault(margin(contrasts[name]), []).append(name)
+    listed = "; ".join(f"{text} for {', '.join(tasks)}" for text, tasks in names.items())
+    return (
+        f"The same means within {listed if len(names) > 1 else next(iter(names))}." if names else ""
+    )
+
+
 def verdict_cells(judged: Judged) -> list[str]:
     """Candidate, baseline, verdict, difference in points and corrected p."""
-    names = [judged.candidate, judged.baseline, judged.verdict]
+    names = [judged.candidate, judged.baseline, verdict(judged)]
     return [*names, points_interval(judged.difference), corrected_p(judged)]
 
 
 def verdict_and_difference(judged: Judged) -> str:
-    return f"{judged.verdict}: {points_interval(judged.difference)}"
+    return f"{verdict(judged)}: {points_interval(judged.difference)}"
 
 
 def verdict_counts(contrasts: Iterable[Judged]) -> str:

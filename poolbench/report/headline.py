@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-from ..measures import BALANCED_ACCURACY
-from ..results.base import Interval
+from ..results.base import MIN_IMAGES, MIN_SEEDS, Interval
+from ..results.measures import BALANCED
 from ..results.study import Judged, Study
-from ..statistics import MIN_IMAGES, MIN_SEEDS
 from . import formats, tuning
-from .markdown import Table
 
 MOST_IN_TURN = 4  # more pools than this are grouped by their verdicts
 
@@ -15,16 +13,14 @@ MOST_IN_TURN = 4  # more pools than this are grouped by their verdicts
 def headline(study: Study) -> str:
     accuracies = {pool.name: pool.accuracy for pool in study.pools}
     sentences = _sentences(accuracies, study.contrasts, f" on {study.data.name}")
-    if balanced := study.measures.get(BALANCED_ACCURACY.name):
+    if balanced := study.measures.get(BALANCED):
         levels = {name: balanced.pools.get(name, Interval()) for name in accuracies}
         sentences += _sentences(levels, balanced.contrasts, " in balanced accuracy")
-    judged = [*study.contrasts, *(balanced.contrasts if balanced else [])]
-    sentences += [meaning_of_same(study.margin)] * any(c.verdict == "same" for c in judged)
-    return " ".join(sentences)
-
-
-def meaning_of_same(margin: float) -> str:
-    return f"The same means within {100 * margin:g} points."
+    judged: dict[str, Sequence[Judged]] = {
+        "accuracy": study.contrasts,
+        "balanced accuracy": balanced.contrasts if balanced else [],
+    }
+    return " ".join([*sentences, formats.margins_by_task(judged)]).strip()
 
 
 def _sentences(levels: dict[str, Interval], contrasts: Sequence[Judged], where: str) -> list[str]:
@@ -54,6 +50,7 @@ def _finding(contrast: Judged) -> str:
     if difference.low is not None and difference.high is not None:
         ends = " to ".join(formats.points(end) for end in (difference.low, difference.high))
     verdict = "the same" if contrast.verdict == "same" else contrast.verdict
+    verdict = formats.marked(verdict, contrast.broken_runs)
     return f"{name} is {verdict}, at {formats.points(difference.mean)} points ({ends})"
 
 
@@ -65,7 +62,11 @@ def _by_verdict(contrasts: list[Judged]) -> list[str]:
     for verdict in ("better", "worse"):
         group = [contrast for contrast in contrasts if contrast.verdict == verdict]
         group.sort(key=lambda contrast: -abs(contrast.difference.mean or 0))
-        gaps = [f"{c.candidate} at {formats.points_interval(c.difference)}" for c in group]
+        names = (formats.marked(c.candidate, c.broken_runs) for c in group)
+        gaps = [
+            f"{name} at {formats.points_interval(c.difference)}"
+            for name, c in zip(names, group, strict=True)
+        ]
         listed = f": {formats.first_few(gaps, MOST_IN_TURN)}" if gaps else ""
         findings.append(f"{are(len(group))} {verdict}{listed}")
     findings[0] = f"in points, of {len(contrasts)} pools, {findings[0]}"
@@ -78,6 +79,8 @@ def _by_verdict(contrasts: list[Judged]) -> list[str]:
         findings.append(f"{are(len(bounded))} unclear, {where} {' up to '.join(ends)}")
     if unjudged := len(unclear) - len(bounded):
         findings.append(f"{unjudged} cannot be judged ({_TOO_FEW})")
+    if broken := [contrast.candidate for contrast in contrasts if contrast.broken_runs]:
+        findings.append(f"runs diverged or failed for {formats.first_few(broken, MOST_IN_TURN)}")
     return findings
 
 
@@ -142,35 +145,3 @@ def _whose(counts: dict[str, int]) -> str:
         for number in sorted(set(some.values()), reverse=True)
         if (names := [name for name in some if some[name] == number])
     )
-
-
-def main_table(study: Study) -> Table:
-    contrasts = study.by_candidate(study.contrasts)
-    balanced = study.measures.get(BALANCED_ACCURACY.name)
-    several_baselines = len({contrast.baseline for contrast in contrasts.values()}) > 1
-    rows = []
-    for pool in study.pools:
-        contrast, epochs = contrasts.get(pool.name), pool.to_target.epochs
-        row = {"Pool": pool.name}
-        if study.tuning:
-            row["Setting"] = tuning.describe(study.tuning[pool.name])
-        row["Verdict"] = pool.verdict or "not judged"
-        if contrast and several_baselines:
-            row["Verdict"] += f" against {contrast.baseline}"
-        row["Test accuracy"] = formats.percent_interval(pool.accuracy)
-        row["Difference, points"] = formats.points_interval(contrast.difference) if contrast else ""
-        if balanced:
-            judged = study.by_candidate(balanced.contrasts).get(pool.name)
-            level = balanced.pools.get(pool.name, Interval())
-            row["Balanced accuracy"] = formats.percent_interval(level)
-            row["Its verdict"] = (
-                f"{judged.verdict}, {formats.points_interval(judged.difference)}" if judged else ""
-            )
-        missed = "never" if pool.per_class else formats.MISSING
-        row[f"Epochs to {100 * study.target:g}%"] = missed if epochs is None else f"{epochs:g}"
-        for title, time in (("Layer time", pool.cost.layer), ("Network time", pool.cost.network)):
-            row[title] = (
-                formats.time_and_ratio(time.median, time.ratio_to_max) if time else formats.MISSING
-            )
-        rows.append(row)
-    return Table(list(rows[0]), [list(row.values()) for row in rows], 3 if study.tuning else 2)

@@ -8,6 +8,7 @@ from itertools import product
 
 from ..results.suite import Cell, Column, ranked_pools
 from . import formats
+from .columns import texts_of
 
 MOST_TASKS, MOST_POOLS = 3, 25  # in one tabular, so that it fits a page
 _MARKS = {"better": r"$\uparrow$", "worse": r"$\downarrow$", "same": "=", "unclear": "?"}
@@ -31,7 +32,7 @@ _CHARACTER = r"""\providecommand{\poolbenchchar}[2]{\ifdefined\Umathcode#2\else
   \ifcsname u8:\detokenize{#2}\endcsname#2\else[U+#1]\fi\fi}%"""
 
 
-def as_latex(columns: list[Column], margin: float) -> str:
+def as_latex(columns: list[Column]) -> str:
     pools = ranked_pools(columns)
     parts = [
         _tabular(columns[left : left + MOST_TASKS], pools[top : top + MOST_POOLS], len(columns) > 1)
@@ -44,7 +45,7 @@ def as_latex(columns: list[Column], margin: float) -> str:
         [
             r"% It needs \usepackage{booktabs}, and with pdfLaTeX \usepackage[T1]{fontenc}.",
             "% A caption:",
-            *(f"% {sentence}" for sentence in _caption(columns, margin)),
+            *(f"% {sentence}" for sentence in _caption(columns)),
             *([] if body.isascii() else [_CHARACTER]),
             r"\begingroup\footnotesize\setlength{\tabcolsep}{3pt}%",
             body,
@@ -53,18 +54,21 @@ def as_latex(columns: list[Column], margin: float) -> str:
     )
 
 
-def _caption(columns: list[Column], margin: float) -> list[str]:
+def _caption(columns: list[Column]) -> list[str]:
     sentences = [
         r"Test accuracy (\%), as the mean $\pm$ standard deviation over seeds. The best is bold.",
         r"Against the baseline, with Holm's correction: $\uparrow$ better, $\downarrow$ worse,",
-        f"= the same within {100 * margin:g} points, ? unclear.",
+        "= the same, ? unclear.",
+        escape(formats.margins_by_task({c.task: c.contrasts for c in columns})),
         "Time is the network's forward time over its time with max pooling.",
     ]
     if len(columns) > 1:
         sentences.append("It is a geometric mean over the tasks; added parameters are the most.")
     if any(cell.published for column in columns for cell in column.cells):
         sentences.append(r"$^\dagger$ marks what was measured elsewhere.")
-    return sentences
+    if any(cell.marked_runs for column in columns for cell in column.cells):
+        sentences.append("! marks a verdict that rests on runs that diverged or failed.")
+    return [*filter(None, sentences)]
 
 
 def _tabular(columns: list[Column], pools: list[str], is_suite: bool) -> str:
@@ -82,7 +86,7 @@ def _tabular(columns: list[Column], pools: list[str], is_suite: bool) -> str:
             added = [n for column in columns if (n := _added_parameters(column, pool)) is not None]
             row.append(_compact(max(added, key=abs)) if added else _MISSING)
         else:
-            row.append(formats.points_interval(cells[0].difference) if cells[0].contrast else "")
+            row.append(texts_of(cells[0])["Difference, points"])
             row.append(_compact(cells[0].parameters) if cells[0].parameters else _MISSING)
         row[-2:] = [re.sub(r"(?<![^ (])-(?=\d)", "$-$", text) for text in row[-2:]]
         ratios = [cell.time_ratio.mean for cell in cells if cell.time_ratio.mean]
@@ -97,14 +101,15 @@ def _tabular(columns: list[Column], pools: list[str], is_suite: bool) -> str:
 
 def _accuracy(column: Column, pool: str) -> str:
     if not (cell := column.cell(pool)) or cell.accuracy.mean is None:
-        return _MISSING
+        return "failed" if cell else _MISSING
     deviations = [own.deviation or 0 for own in column.cells]
     decimals = 2 if statistics.median(deviations) < 0.005 and max(deviations) < 0.0995 else 1
     mean = f"{100 * cell.accuracy.mean:.{decimals}f}"
     if mean == f"{100 * max(own.accuracy.mean or 0 for own in column.cells):.{decimals}f}":
         mean = rf"\textbf{{{mean}}}"
     spread = "" if cell.deviation is None else rf"\,$\pm$\,{100 * cell.deviation:.{decimals}f}"
-    return rf"{mean}{spread}\makebox[8pt][r]{{{_MARKS.get(cell.verdict or '', '')}}}"
+    mark = _MARKS.get(cell.verdict or "", "") + ("!" if cell.marked_runs else "")
+    return rf"{mean}{spread}\makebox[{11 if cell.marked_runs else 8}pt][r]{{{mark}}}"
 
 
 def _added_parameters(column: Column, pool: str) -> int | None:
@@ -121,7 +126,7 @@ def _compact(count: int) -> str:
 
 def _wrapped(name: str, points: int, align: str, edge: str, cells: list[Cell] | None = None) -> str:
     """A long name breaks after its punctuation, and in the middle of a very long word."""
-    dagger = r"$^\dagger$" * any(cell.published for cell in cells or [])
+    dagger = r"$^\dagger$" if any(cell.published for cell in cells or []) else ""
     if name.isascii() and len(name) * (5 if name.islower() else 7) <= points:
         return escape(name) + dagger
     words = re.findall(r"[^,=_:./-]{11}(?=[^,=_:./-]{3})|[^,=_:./-]+[,=_:./-]*|.", name)

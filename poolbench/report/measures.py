@@ -1,18 +1,23 @@
 """The tables of a comparison's further measures, such as consistency under shifts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
-from ..measures import BALANCED_ACCURACY, MEASURES
-from ..measures.base import Measure
+from ..results.measures import BALANCED, MEASURE_TEXTS, MeasureText
 from ..results.study import Judged, MeasureResult, Study
 from . import formats
 from .markdown import Table
 
+Value = TypeVar("Value")
 
-def further_measures(study: Study, with_balanced: bool = False) -> dict[Measure, MeasureResult]:
+
+def with_texts(by_name: Mapping[str, Value]) -> dict[MeasureText, Value]:
+    return {text: by_name[name] for name, text in MEASURE_TEXTS.items() if name in by_name}
+
+
+def further_measures(study: Study) -> dict[MeasureText, MeasureResult]:
     """A study's own report shows balanced accuracy beside accuracy instead."""
-    shown = (measure for measure in MEASURES if with_balanced or measure is not BALANCED_ACCURACY)
-    return {m: study.measures[m.name] for m in shown if m.name in study.measures}
+    return with_texts({name: result for name, result in study.measures.items() if name != BALANCED})
 
 
 def level_table(study: Study) -> Table:
@@ -31,6 +36,9 @@ def level_table(study: Study) -> Table:
 
 
 def verdict_table(contrasts: Sequence[Judged], title: str) -> Table:
-    rows = [[*formats.verdict_cells(judged), formats.needs(judged)] for judged in contrasts]
+    rows = [
+        [*formats.verdict_cells(judged), formats.margin([judged]), formats.needs(judged)]
+        for judged in contrasts
+    ]
     header = ["Candidate", "Baseline", "Verdict", f"Difference in {title.lower()}, points"]
-    return Table([*header, "p after Holm", "To settle it"], rows, text_columns=3)
+    return Table([*header, "p after Holm", "Margin", "To settle it"], rows, text_columns=3)

@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from ..measures import BALANCED_ACCURACY, MEASURES, evaluated
-from ..measures.base import Measure
+from ..results.measures import BALANCED, MEASURE_TEXTS
 from ..results.run import Run
-from ..results.score import Evaluation, Level, Score
-from ..study.convergence import curves
-from ..study.variants import SeedRuns
+from ..results.score import Evaluation, Score
+from ..results.study import Curves
 from . import formats, pictures
 from .classes import MOST_LISTED
 from .comparison import settings_table
@@ -16,6 +14,7 @@ from .figures.confusions import confusions
 from .figures.curves import by_strength, convergence
 from .folder import Output, figure_patterns
 from .markdown import Table, write_report
+from .measures import with_texts
 
 
 def run_output(folder: Path) -> Output:
@@ -23,7 +22,10 @@ def run_output(folder: Path) -> Output:
 
 
 def evaluation_output(report: Path) -> Output:
-    figures = [report.stem, *(f"{report.stem}-{m.figure}" for m in MEASURES if m.figure)]
+    figures = [
+        report.stem,
+        *(f"{report.stem}-{m.figure}" for m in MEASURE_TEXTS.values() if m.figure),
+    ]
     return Output(report, "evaluation", [f"{report.stem}.json", *figure_patterns(*figures)])
 
 
@@ -36,7 +38,7 @@ def headline(score: Score, data: str) -> str:
             "That is no better than chance: always answering the commonest class scores "
             f"{formats.percent(score.chance)}."
         )
-    if balanced := score.measures.get(BALANCED_ACCURACY.name):
+    if balanced := score.measures.get(BALANCED):
         sentences.append(f"Balanced accuracy is {formats.percent_interval(balanced)}.")
     if score.status == "diverged":
         sentences.append(f"The run diverged; these are the weights of epoch {score.kept_epoch}.")
@@ -60,16 +62,21 @@ def score_table(score: Score) -> Table:
 
 
 def write_run_report(
-    folder: Path, run: Run, score: Score | None, command: str, figures: bool, with_pictures: bool
+    folder: Path,
+    run: Run,
+    score: Score | None,
+    command: str,
+    curves: Curves | None,
+    with_pictures: bool,
 ) -> None:
-    """A failed run has no `score`. The runs of a comparison go without `figures`."""
+    """A failed run has no `score`. The runs of a comparison go without `curves`."""
     if not score:
         write_report(folder / "report.md", "failed_run", run=run, command=command)
         return
     looks = assign_looks([score.pool])
-    if figures:
-        own = {"": {score.pool: curves([SeedRuns([run])], len(run.epochs))}}
-        convergence(folder / "figures/convergence.png", own, looks, run.spec.train.target)
+    if curves:
+        panels = {"": {score.pool: curves}}
+        convergence(folder / "figures/convergence.png", panels, looks, run.spec.train.target)
     pictured = {score.pool: run} if with_pictures else {}
     write_report(
         folder / "report.md",
@@ -78,12 +85,12 @@ def write_run_report(
         command=command,
         headline=headline(score, run.data.name),
         score=score_table(score),
-        measures=_measured(score),
+        measures=with_texts(score.measures),
         levels=_level_table(score),
         epochs=_epoch_table(run),
         classes=_class_table(score),
         settings=settings_table(run.spec.settings),
-        with_figures=figures,
+        with_figures=bool(curves),
         pictures=pictures.draw_pictures(folder / "figures", pictured, "trained", looks),
     )
 
@@ -92,7 +99,7 @@ def write_evaluation(report: Path, score: Evaluation) -> None:
     score.write(report.with_suffix(".json"))
     classes, looks, figures = score.classes, assign_looks([score.pool]), report.parent / "figures"
     confusions(figures / f"{report.stem}.png", {score.pool: score.confusion}, classes, looks)
-    for measure, level in _measured(score).items():
+    for measure, level in with_texts(score.measures).items():
         if measure.figure:
             points = {score.pool: [score.accuracy_interval, *level.by_strength]}
             path = figures / f"{report.stem}-{measure.figure}.png"
@@ -105,20 +112,16 @@ def write_evaluation(report: Path, score: Evaluation) -> None:
         headline=headline(score, score.data),
         table=score_table(score),
         classes=_class_table(score),
-        measures=_measured(score),
+        measures=with_texts(score.measures),
         levels=_level_table(score),
         confusion=Table(["True", *classes], [*counts]) if len(classes) <= MOST_LISTED else None,
         figure=report.stem,
     )
 
 
-def _measured(score: Score) -> dict[Measure, Level]:
-    return {m: score.measures[m.name] for m in evaluated() if m.name in score.measures}
-
-
 def _level_table(score: Score) -> Table:
     rows = []
-    for measure, level in _measured(score).items():
+    for measure, level in with_texts(score.measures).items():
         rows.append([measure.title, formats.percent_interval(level)])
         for strength, point in zip(level.strengths, level.by_strength, strict=True):
             rows.append([f"At strength {strength:g}", formats.percent_interval(point)])

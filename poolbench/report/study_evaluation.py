@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
-from ..measures import evaluated
-from ..measures.base import Measure
-from ..results.study import Judged, MeasureResult, StudyEvaluation
+from ..results.study import MeasureResult, StudyEvaluation
 from . import exports, formats
 from .figures.forest import forest
 from .folder import Output, figure_patterns
-from .headline import meaning_of_same
 from .markdown import Table, write_report
-from .measures import verdict_table
+from .measures import verdict_table, with_texts
 
 MOST_MEASURES = 4  # in one table
 MOST_NAMED = 6  # pools of one verdict
@@ -24,9 +21,9 @@ def study_evaluation_output(report: Path) -> Output:
 def write_study_evaluation(report: Path, found: StudyEvaluation) -> None:
     found.write(report.with_suffix(".json"))
     exports.write_csv(report.with_suffix(".csv"), rows(found))
-    measures = _measures(found)
+    measures = with_texts(found.measures)
     if panels := {m.title: own.contrasts for m, own in measures.items() if own.contrasts}:
-        forest(report.parent / f"figures/{report.stem}.png", panels, found.margin)
+        forest(report.parent / f"figures/{report.stem}.png", panels)
     write_report(
         report,
         "study_evaluation",
@@ -47,14 +44,22 @@ def headline(found: StudyEvaluation) -> list[str]:
     lines = [
         f"On {formats.count(found.samples, 'test image')} of {found.data}, the verdicts over "
         f"{formats.count(len(found.measures), 'measure')} are: {tally}. "
-        + meaning_of_same(found.margin)
+        + formats.margins_by_task(
+            {m.title.lower(): r.contrasts for m, r in with_texts(found.measures).items()}
+        )
     ]
     lines += formats.left_out(found.seen_in_training, found.near_copies_checked)
-    for measure, result in _measures(found).items():
+    for measure, result in with_texts(found.measures).items():
         decided = [
             f"{verdict} for {formats.first_few(pools, MOST_NAMED)}"
             for verdict in ("better", "worse")
-            if (pools := [j.candidate for j in result.contrasts if j.verdict == verdict])
+            if (
+                pools := [
+                    formats.marked(j.candidate, j.broken_runs)
+                    for j in result.contrasts
+                    if j.verdict == verdict
+                ]
+            )
         ]
         lines += [f"{measure.title}: {'; '.join(decided)}."] if decided else []
     return lines
@@ -63,34 +68,20 @@ def headline(found: StudyEvaluation) -> list[str]:
 def table(found: StudyEvaluation) -> Table:
     def text(result: MeasureResult, pool: str) -> str:
         level = formats.percent(result.pools[pool].mean)
-        if not (judged := _contrast_of(pool, result)):
+        if not (judged := result.contrast_of(pool)):
             return level
-        return f"{level}, {judged.verdict}: {formats.points(judged.difference.mean or 0)}"
+        return f"{level}, {formats.verdict(judged)}: {formats.points(judged.difference.mean or 0)}"
 
-    measures = _measures(found)
+    measures = with_texts(found.measures)
     pools = found.measures["accuracy"].pools
     cells = [[pool, *(text(result, pool) for result in measures.values())] for pool in pools]
     return Table(["Pool", *(measure.title for measure in measures)], cells)
 
 
-def rows(found: StudyEvaluation) -> list[exports.Row]:
-    listed = []
-    for name, result in found.measures.items():
-        for pool, level in result.pools.items():
-            judged = _contrast_of(pool, result)
-            row = {"measure": name, "pool": pool, **exports.with_ends("value", level)}
-            row |= {"verdict": judged and judged.verdict, "baseline": judged and judged.baseline}
-            row |= exports.with_ends("difference", judged.difference if judged else None)
-            listed.append(row | {"p_holm": judged and judged.p_holm})
-    return listed
-
-
-def _contrast_of(pool: str, result: MeasureResult) -> Judged | None:
-    return next((judged for judged in result.contrasts if judged.candidate == pool), None)
-
-
-def _measures(found: StudyEvaluation) -> dict[Measure, MeasureResult]:
-    return {m: found.measures[m.name] for m in evaluated() if m.name in found.measures}
+def rows(found: StudyEvaluation) -> list[dict[str, object]]:
+    return [
+        {"measure": name, **row} for name, result in found.measures.items() for row in result.rows()
+    ]
 
 
 def _level_table(result: MeasureResult) -> Table:

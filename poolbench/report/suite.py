@@ -5,14 +5,14 @@ from pathlib import Path
 
 from ..config.tasks import task_folder
 from ..results.suite import Cell, Column, Suite, ranked_pools
-from . import caveats, exports, formats
+from . import caveats, columns, exports, formats
 from . import headline as study_headline
 from .figures.canvas import assign_looks
 from .figures.cost import Point, accuracy_against_cost
 from .figures.forest import forest
 from .folder import Output, figure_patterns
 from .markdown import Table, write_report
-from .measures import further_measures
+from .measures import with_texts
 
 SUITE = "suite.json"
 MOST_TASKS = 4  # in one table
@@ -27,14 +27,9 @@ def suite_output(folder: Path) -> Output:
 
 def write_suite(folder: Path, suite: Suite) -> None:
     suite.write(folder / SUITE)
-    exports.write_tables(folder, exports.suite_rows(suite), suite.columns, suite.margin)
-    contrasts = {
-        column.task: own
-        for column in suite.columns
-        if (own := [cell.contrast for cell in column.cells if cell.contrast])
-    }
-    if contrasts:
-        forest(folder / "figures/forest.png", contrasts, suite.margin)
+    exports.write_tables(folder, csv_rows(suite), suite.columns)
+    if contrasts := {column.task: column.contrasts for column in suite.columns if column.contrasts}:
+        forest(folder / "figures/forest.png", contrasts)
     if points := {c.task: timed for c in suite.columns if (timed := _points(c))}:
         cost = "the network's forward time, over its time with max pooling"
         looks = assign_looks(ranked_pools(suite.columns))
@@ -60,6 +55,14 @@ def write_suite(folder: Path, suite: Suite) -> None:
     )
 
 
+def csv_rows(suite: Suite) -> list[columns.Row]:
+    return [
+        {"task": study.name, **row}
+        for study, column in zip(suite.tasks, suite.columns, strict=True)
+        for row in columns.csv_rows(study, column)
+    ]
+
+
 def headline(suite: Suite) -> str:
     cells = [(cell, column.task) for column in suite.columns for cell in column.cells]
     judged = [(cell, task) for cell, task in cells if cell.contrast]
@@ -83,18 +86,26 @@ def headline(suite: Suite) -> str:
         for verdict in ("better", "worse"):
             by_pool: dict[str, list[str]] = {pool: [] for pool in ranked_pools(suite.columns)}
             for cell, task in judged:
-                by_pool[cell.pool] += [task] * (cell.verdict == verdict)
+                if cell.verdict == verdict:
+                    by_pool[cell.pool].append(formats.marked(task, cell.marked_runs))
             named = [f"{pool} on {', '.join(on)}" for pool, on in by_pool.items() if on]
             if named := named if verdict == "better" else named[::-1]:
                 listed = formats.first_few(named, MOST_NAMED, "; ")
                 sentences.append(f"{verdict.capitalize()}: {listed}.")
-    return " ".join([*sentences, study_headline.meaning_of_same(suite.margin)])
+    return " ".join(
+        [*sentences, formats.margins_by_task({c.task: c.contrasts for c in suite.columns})]
+    )
 
 
 def warnings(suite: Suite) -> list[str]:
     found = [f"The task {task} has no result: {why}" for task, why in suite.missing.items()]
     for study in suite.tasks:
         own = [study_headline.at_chance(study), *caveats.warnings(study), *caveats.failures(study)]
+        own += [
+            f"{formats.count(pool.broken_runs['diverged'], 'run')} of {pool.name} diverged."
+            for pool in study.pools
+            if "diverged" in pool.broken_runs
+        ]
         found += [f"{study.name}: {text}" for text in own if text]
     return found
 
@@ -117,8 +128,8 @@ def table(suite: Suite) -> Table:
     def text(cell: Cell | None) -> str:
         if not cell or cell.accuracy.mean is None:
             return "failed" if cell else ""
-        return (
-            f"{formats.percent(cell.accuracy.mean)}, {_verdict(cell)}" + PUBLISHED * cell.published
+        return f"{formats.percent(cell.accuracy.mean)}, {_verdict(cell)}" + (
+            PUBLISHED if cell.published else ""
         )
 
     return _pools_by_tasks(suite, text)
@@ -133,9 +144,8 @@ def _pools_by_tasks(suite: Suite, text: Callable[[Cell | None], str]) -> Table:
 
 
 def _verdict(cell: Cell) -> str:
-    if not cell.contrast:
-        return cell.verdict or "not judged"
-    return formats.verdict_and_difference(cell.contrast)
+    texts = columns.texts_of(cell)
+    return ": ".join(filter(None, [texts["Verdict"], texts["Difference, points"]]))
 
 
 def _points(column: Column) -> list[Point]:
@@ -148,7 +158,7 @@ def _cost_table(suite: Suite) -> Table:
         if not cell or not cell.parameters:
             return ""
         time = f"{formats.ratio(r)}x" if (r := cell.time_ratio.mean) else formats.MISSING
-        return f"{time}, {cell.parameters:,}" + PUBLISHED * cell.published
+        return f"{time}, {cell.parameters:,}" + (PUBLISHED if cell.published else "")
 
     return _pools_by_tasks(suite, text)
 
@@ -167,7 +177,7 @@ def _measure_tables(suite: Suite) -> dict[str, Table]:
     """By the measure's title, its verdicts as pools by tasks."""
     found: dict[str, dict[str, dict[str, str]]] = {}
     for study in suite.tasks:
-        for measure, result in further_measures(study, with_balanced=True).items():
+        for measure, result in with_texts(study.measures).items():
             for pool, judged in study.by_candidate(result.contrasts).items():
                 text = formats.verdict_and_difference(judged)
                 found.setdefault(measure.title, {}).setdefault(pool, {})[study.name] = text

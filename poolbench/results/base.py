@@ -10,6 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ..errors import InputError
 from ..storage import digest, write_atomically
 
+ALPHA = 0.05
+MIN_SEEDS, MIN_IMAGES = 2, 10  # that a verdict needs
+
 Verdict = Literal["better", "worse", "same", "unclear"]
 
 
@@ -40,6 +43,11 @@ class Interval(Model):
     mean: float | None = None
     low: float | None = None
     high: float | None = None
+
+
+def with_ends(name: str, value: Interval) -> dict[str, object]:
+    """An interval as three columns of a table."""
+    return {name: value.mean, f"{name}_low": value.low, f"{name}_high": value.high}
 
 
 class StoredModel(Model):

@@ -35,6 +35,7 @@ class GatedMeasure(Model):
     verdict: Literal["better", "worse", "same", "unclear"]
     difference: Interval
     p_holm: float
+    margin: float
     baseline: float | None  # the stored value
     accuracy: float | None
 
@@ -49,5 +50,5 @@ class GatedPool(GatedMeasure):
 
 class AccuracyGate(Gate):
     mode: Literal["accuracy"] = "accuracy"
-    margin: float  # from 0 to 1, like an accuracy
+    margin: float | None  # as it was given, from 0 to 1
     pools: list[GatedPool]

@@ -5,7 +5,8 @@
 
 import io
 import pickle
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -83,6 +84,27 @@ class Run(StoredModel):
     def migrate(cls, stored: dict[str, Any]) -> None:
         if stored["format_version"] < 4:  # whose splits knew no groups
             stored["spec"]["data"]["group_by"] = None
+
+    @property
+    def given_target(self) -> float | None:
+        """Before format 3, a run whose user set no target stored 0.95."""
+        is_default = self.format_version < 3 and self.spec.train.target == 0.95
+        return None if is_default else self.spec.train.target
+
+    @property
+    def has_wrapper_keys(self) -> bool:
+        """Whether the keys of its weights are those of the network as poolbench wraps it."""
+        return self.format_version < 3
+
+    @property
+    def lacks_transform_input(self) -> bool:
+        """Before format 4, GoogLeNet and Inception did without it if their weights were a file."""
+        return self.format_version < 4 and isinstance(self.spec.model.pretrained, str)
+
+    @property
+    def preferred_class_folders(self) -> bool:
+        """Before format 4, they gave the labels even where a table beside them could have."""
+        return self.format_version < 4
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -178,6 +200,10 @@ class Run(StoredModel):
         checksums = {name: checksum(content) for name, content in contents.items()}
         self.model_copy(update={"checksums": checksums}).save()
         (self.folder / CHECKPOINT).unlink(missing_ok=True)
+
+
+def count_broken(statuses: Iterable[str]) -> dict[str, int]:
+    return dict(Counter(status for status in statuses if status in ("diverged", "failed")))
 
 
 def is_run_folder(folder: Path) -> bool:

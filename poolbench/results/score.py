@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import computed_field
 
+from . import migrations
 from .base import Interval, Model, StoredModel
 from .environment import Environment
 from .run import Status
@@ -66,11 +67,6 @@ class Bounds(Model):
     high: float
 
 
-class DeformedAccuracy(Model):
-    strength: float
-    accuracy: Interval
-
-
 class Score(Model):
     pool: str
     seed: int
@@ -98,20 +94,6 @@ class Score(Model):
     def at_chance(self) -> bool:
         return self.accuracy <= chance_limit(self.chance)
 
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def consistency(self) -> Interval | None:
-        level = self.measures.get("consistency")
-        return level.overall if level else None
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def deformation(self) -> list[DeformedAccuracy] | None:
-        if not (level := self.measures.get("deformed_accuracy")):
-            return None
-        points = zip(level.strengths, level.by_strength, strict=True)
-        return [DeformedAccuracy(strength=strength, accuracy=value) for strength, value in points]
-
     @property
     def accuracy_interval(self) -> Interval:
         return Interval(mean=self.accuracy, low=self.interval.low, high=self.interval.high)
@@ -119,24 +101,16 @@ class Score(Model):
 
 class Evaluation(Score, StoredModel):
     format: str = "poolbench evaluation"
-    format_version: int = 1
+    format_version: int = 2
     data: str
     test_hash: str
     own_test_set: bool
     seen_in_training: int  # the images that were left out, since the run learnt from them
     near_copies_checked: bool | None = None  # for other data; it takes the run's own data
+    subject: str | None = None  # a digest of the run and the data
     command: str
     environment: Environment
 
     @classmethod
     def migrate(cls, stored: dict[str, Any]) -> None:
-        if "measures" not in stored and (points := stored.get("deformation")):  # from 0.2.0
-            deformed = {
-                "mean": np.mean([point["accuracy"]["mean"] for point in points]),
-                "strengths": [point["strength"] for point in points],
-                "by_strength": [point["accuracy"] for point in points],
-            }
-            stored["measures"] = {
-                "consistency": stored["consistency"],
-                "deformed_accuracy": deformed,
-            }
+        migrations.migrate_evaluation(stored)

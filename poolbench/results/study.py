@@ -9,13 +9,16 @@ from pydantic import Field, computed_field
 
 from ..config.pool_list import Option
 from ..config.schema import Layout
-from .base import Interval, Model, StoredModel, Verdict, json_key, omitted_if_none
+from . import migrations
+from .base import Interval, Model, StoredModel, Verdict, json_key, omitted_if_none, with_ends
 from .environment import Environment
 from .gate import AccuracyGate
 from .profile import Clock, Profile
-from .run import DataRecord, Status
+from .run import DataRecord, Status, count_broken
 from .score import ClassScore, Level, chance_limit, majority_share
 from .spec import Differences, Settings
+
+BrokenRuns = dict[str, int]  # how many have the status "diverged", and how many "failed"
 
 
 class Needs(Model):
@@ -34,7 +37,9 @@ class Judged(Model):
     difference: Interval
     p: float
     p_holm: float
+    margin: float  # within which the difference is `same`, from 0 to 1
     verdict: Verdict
+    broken_runs: BrokenRuns = {}  # of the two pools
     needs: Needs | None = None
 
 
@@ -56,6 +61,24 @@ class MeasureResult(Model):
     @property
     def strengths(self) -> list[float]:
         return next(iter(self.pools.values())).strengths
+
+    def contrast_of(self, pool: str) -> Judged | None:
+        return next((judged for judged in self.contrasts if judged.candidate == pool), None)
+
+    def rows(self) -> list[dict[str, object]]:
+        """A row for each pool, for a DataFrame or a CSV file."""
+        rows = []
+        for pool, level in self.pools.items():
+            judged = self.contrast_of(pool)
+            row = {"pool": pool, **with_ends("value", level)}
+            row |= {"verdict": judged and judged.verdict, "baseline": judged and judged.baseline}
+            broken = judged.broken_runs if judged else {}
+            row |= {f"{status}_runs": broken.get(status, 0) for status in ("diverged", "failed")}
+            row |= with_ends("difference", judged.difference if judged else Interval())
+            rows.append(
+                row | {key: judged and getattr(judged, key) for key in ("p_holm", "margin")}
+            )
+        return rows
 
 
 class RunOutcome(Model):
@@ -157,6 +180,10 @@ class PoolResult(Model):
         return [seed.accuracy for seed in self.seeds if seed.accuracy is not None]
 
     @property
+    def broken_runs(self) -> BrokenRuns:
+        return count_broken(run.status for seed in self.seeds for run in seed.runs)
+
+    @property
     def seeds_at_chance(self) -> list[int]:
         """Those that scored no better than always answering the commonest class."""
         limit = chance_limit(majority_share(self.per_class)) if self.per_class else 0
@@ -213,22 +240,9 @@ class StudyData(DataRecord):
     folds: int | None
 
 
-class PoolRobustness(Model):
-    consistency: Interval
-    deformed: Interval
-    by_strength: list[Interval]
-
-
-class Robustness(Model):
-    strengths: list[float]
-    pools: dict[str, PoolRobustness]
-    consistency: list[Judged]
-    deformed: list[Judged]
-
-
 class Study(StoredModel):
     format: str = "poolbench summary"
-    format_version: int = 1
+    format_version: int = 2
     name: str
     description: str | None
     command: str
@@ -238,7 +252,7 @@ class Study(StoredModel):
     left_alone: list[str] = []
     alpha: float
     power: float | None = None
-    margin: float = 0.005  # within which a difference is `same`, from 0 to 1
+    margin: float | None  # as it was given, from 0 to 1; each contrast has the one that it used
     other_contrasts: int = 0  # of a suite's other tasks, which Holm's correction covers too
     target: float
     target_baseline: str | None = None  # the pool that the target is derived from, if any
@@ -264,55 +278,28 @@ class Study(StoredModel):
     def chance(self) -> float | None:
         return next((majority_share(p.per_class) for p in self.pools if p.per_class), None)
 
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def robustness(self) -> Robustness | None:
-        shifted, deformed = map(self.measures.get, ("consistency", "deformed_accuracy"))
-        if not shifted or not deformed:
-            return None
-        pools = {
-            name: PoolRobustness(
-                consistency=shifted.pools[name].overall,
-                deformed=level.overall,
-                by_strength=level.by_strength,
-            )
-            for name, level in deformed.pools.items()
-        }
-        return Robustness(
-            strengths=deformed.strengths,
-            pools=pools,
-            consistency=shifted.contrasts,
-            deformed=deformed.contrasts,
-        )
-
     @classmethod
     def migrate(cls, stored: dict[str, Any]) -> None:
-        if "measures" in stored or not (found := stored.get("robustness")):  # from 0.2.0
-            return
-        shifted = {name: own["consistency"] for name, own in found["pools"].items()}
-        deformed = {
-            name: own["deformed"]
-            | {"strengths": found["strengths"], "by_strength": own["by_strength"]}
-            for name, own in found["pools"].items()
-        }
-        stored["measures"] = {
-            "consistency": {"pools": shifted, "contrasts": found["consistency"]},
-            "deformed_accuracy": {"pools": deformed, "contrasts": found["deformed"]},
-        }
+        migrations.migrate_summary(stored)
 
 
 class StudyEvaluation(StoredModel):
     """The `evaluation.json` of a study's runs."""
 
     format: str = "poolbench study evaluation"
-    format_version: int = 1
+    format_version: int = 2
     name: str
     data: str
     samples: int
     own_test_set: bool
     seen_in_training: int  # the images that were left out, since some run learnt from them
     near_copies_checked: bool | None = None  # for other data; it takes the runs' own data
-    margin: float
+    subject: str | None = None  # a digest of the runs and the data
+    margin: float | None
     measures: dict[str, MeasureResult]  # by name, accuracy first
     command: str
     environment: Environment
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any]) -> None:
+        migrations.add_margins(stored, stored["margin"])

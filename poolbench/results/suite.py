@@ -1,11 +1,13 @@
 """`suite.json`: the studies of several tasks, and their table of pools by tasks."""
 
 import statistics
-from typing import Literal, Self
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
+from . import migrations
 from .base import Interval, Model, StoredModel, Verdict
 from .environment import Environment
-from .study import Judged, Study
+from .study import BrokenRuns, Judged, Study
 
 
 class Cell(Model):
@@ -19,7 +21,13 @@ class Cell(Model):
     seeds: int
     parameters: int | None
     time_ratio: Interval  # the network's forward time, over its time with max pooling
+    broken_runs: BrokenRuns = {}  # the pool's own
     published: bool = False  # whether it comes from a packaged table, and was measured elsewhere
+
+    @property
+    def marked_runs(self) -> BrokenRuns:
+        """Those that its verdict rests on: its own, and its baseline's."""
+        return self.contrast.broken_runs if self.contrast else self.broken_runs
 
     @property
     def difference(self) -> Interval:
@@ -34,7 +42,9 @@ class Column(Model):
     environment: Environment
 
     @classmethod
-    def of(cls, study: Study, data_digest: str | None = None) -> Self:
+    def of(
+        cls, study: Study, data_digest: str | None = None, published: Sequence[Cell] = ()
+    ) -> Self:
         contrasts = study.by_candidate(study.contrasts)
         cells = [
             Cell(
@@ -44,6 +54,7 @@ class Column(Model):
                 accuracy=pool.accuracy,
                 deviation=statistics.stdev(pool.accuracies) if len(pool.accuracies) > 1 else None,
                 seeds=len(pool.accuracies),
+                broken_runs=pool.broken_runs,
                 parameters=pool.parameters,
                 time_ratio=pool.cost.network.ratio_to_max if pool.cost.network else Interval(),
             )
@@ -51,7 +62,7 @@ class Column(Model):
         ]
         return cls(
             task=study.name,
-            cells=cells,
+            cells=[*cells, *published],
             test_images=study.data.test,
             data_digest=data_digest,
             environment=study.environments[0],
@@ -60,6 +71,10 @@ class Column(Model):
     @property
     def baselines(self) -> list[str]:
         return [cell.pool for cell in self.cells if cell.verdict == "baseline"]
+
+    @property
+    def contrasts(self) -> list[Judged]:
+        return [cell.contrast for cell in self.cells if cell.contrast]
 
     def cell(self, pool: str) -> Cell | None:
         return next((cell for cell in self.cells if cell.pool == pool), None)
@@ -83,14 +98,18 @@ def ranked_pools(columns: list[Column], baselines_first: bool = True) -> list[st
 
 class Suite(StoredModel):
     format: str = "poolbench suite"
-    format_version: int = 1
+    format_version: int = 2
     name: str
     description: str | None
     command: str
-    margin: float
+    margin: float | None  # as it was given
     contrasts: int  # that Holm's correction covers
     columns: list[Column]
     missing: dict[str, str] = {}  # by task, why it has no result
     not_placed: dict[str, str] = {}  # by task, why the published rows are not shown
     published_on: list[Environment] = []  # where those rows were measured
     tasks: list[Study]
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any]) -> None:
+        migrations.migrate_suite(stored)

@@ -1,5 +1,6 @@
 """Which classes a pool helps: chosen pairs epoch by epoch, and all classes at chosen epochs."""
 
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
@@ -7,84 +8,126 @@ import numpy as np
 
 from ..config.schema import ReportConfig
 from ..data.dataset import find_classes
+from ..measures.scoring import Answered
 from ..results.run import confusion
-from ..results.study import ClassPair, Judged, JudgedGroup, RecallChange, RecallChanges, Snapshot
-from ..statistics import Estimate
+from ..results.study import ClassPair, JudgedGroup, RecallChange, RecallChanges, Snapshot
+from ..verdicts.rule import judge_together
+from ..verdicts.scores import Contrasts, Scores
 from .convergence import band
-from .judging import Pair, Rule, estimate, interval, judge, names_of, paired_differences
-from .variants import SeedRuns, Variant, labels_and_groups
+from .variants import SeedRuns, Variant, scores_of
 
 MOST_CHANGED = 3  # classes named for gains, and for losses
 
 
-def follow_pairs(
-    variants: list[Variant], pairs: list[Pair], config: ReportConfig, epochs: int, rule: Rule
-) -> list[ClassPair]:
-    """An image of two classes is confused when it is taken for the other one, either way round."""
-    classes = variants[0].seeds[0].data.classes
-    chosen = [find_classes(names, classes, "report.pairs") for names in config.pairs]
+@dataclass(frozen=True)
+class ClassAnalysis:
+    """Its verdicts have corrections of their own, since classes belong to one task of a suite."""
 
-    def confused(two: list[int], seed: SeedRuns) -> np.ndarray:  # (epochs, their images)
-        own = np.isin(seed.labels, two)
-        return np.asarray(seed.by_epoch(epochs)[:, own] == sum(two) - seed.labels[own])
+    variants: list[Variant]
+    contrasts: Contrasts
+    answered: Answered
+    epochs: int
+    margin: float | None
 
-    def told_apart(two: list[int], seed: SeedRuns) -> np.ndarray:
-        return np.asarray(1 - confused(two, seed).mean(axis=0))
+    @property
+    def classes(self) -> list[str]:
+        return self.variants[0].seeds[0].data.classes
 
-    labels, _ = labels_and_groups(variants)
-    estimates = [
-        estimate(paired_differences(pair, partial(told_apart, two)), rule, np.isin(labels, two))
-        for two, pair in product(chosen, pairs)
-    ]
-    verdicts = iter(_judge_apart(pairs * len(chosen), estimates, rule))
-    return [
-        ClassPair(
-            classes=[classes[label] for label in two],
-            images=int(np.isin(labels, two).sum()),
-            confusions={
-                v.name: band([confused(two, seed).sum(1) for seed in v.finished.values()], epochs)
-                for v in variants
-            },
-            contrasts=[next(verdicts) for _ in pairs],
+    def pairs(self, config: ReportConfig) -> list[ClassPair]:
+        """An image is confused when it is taken for the pair's other class, either way round."""
+        chosen = [find_classes(names, self.classes, "report.pairs") for names in config.pairs]
+
+        def confused(two: list[int], seed: SeedRuns) -> np.ndarray:  # (epochs, images)
+            is_swapped = seed.by_epoch(self.epochs) == sum(two) - seed.labels
+            return np.asarray(is_swapped & np.isin(seed.labels, two))
+
+        def told_apart(two: list[int], seed: SeedRuns) -> np.ndarray:
+            return np.asarray(1 - confused(two, seed).mean(axis=0))
+
+        images = [np.isin(self.answered.labels, two) for two in chosen]
+        scores = [
+            scores_of(self.variants, partial(told_apart, two), self.answered, members)
+            for two, members in zip(chosen, images, strict=True)
+        ]
+        tables = {place: table.differences(self.contrasts) for place, table in enumerate(scores)}
+        verdicts = judge_together(tables, self.margin)
+        return [
+            ClassPair(
+                classes=[self.classes[label] for label in two],
+                images=int(images[place].sum()),
+                confusions={
+                    v.name: band(
+                        [confused(two, s).sum(1) for s in v.finished.values()], self.epochs
+                    )
+                    for v in self.variants
+                },
+                contrasts=verdicts[place],
+            )
+            for place, two in enumerate(chosen)
+        ]
+
+    def snapshots(self, config: ReportConfig) -> list[Snapshot]:
+        """The classes with the kept weights (epoch None), and after each of the chosen epochs."""
+        shown = [None, *sorted({min(epoch, self.epochs) for epoch in config.epochs})]
+        groups = {
+            k: find_classes(v, self.classes, "report.groups") for k, v in config.groups.items()
+        }
+        # The chosen epochs replace the kept one, which is often among them and would count twice.
+        tables = {
+            (epoch, group): self._recalls(self.variants, groups[group], epoch).differences(
+                self.contrasts
+            )
+            for epoch, group in product(shown[1:] or shown, groups)
+        }
+        verdicts = judge_together(tables, self.margin)
+        return [
+            Snapshot(
+                epoch=epoch,
+                confusions={
+                    v.name: summed_confusion(v, epoch).tolist() for v in self.variants if v.finished
+                },
+                changes=[self._most_changed(*pair, epoch) for pair in self.contrasts],
+                groups=[
+                    JudgedGroup(**dict(judged), group=group, classes=config.groups[group])
+                    for group in groups
+                    for judged in verdicts.get((epoch, group), [])
+                ],
+            )
+            for epoch in shown
+        ]
+
+    def _recalls(self, variants: list[Variant], labels: list[int], epoch: int | None) -> Scores:
+        images = np.isin(self.answered.labels, labels)
+        return scores_of(variants, lambda seed: seed.correctness(epoch), self.answered, images)
+
+    def _most_changed(self, candidate: str, baseline: str, epoch: int | None) -> RecallChanges:
+        pair, labels = (
+            [v for v in self.variants if v.name in (candidate, baseline)],
+            self.answered.labels,
         )
-        for two in chosen
-    ]
+        seeds = sorted(pair[0].finished.keys() & pair[1].finished.keys())
+        right = {v.name: [v.finished[seed].correctness(epoch) for seed in seeds] for v in pair}
+        changes = np.zeros(len(self.classes))
+        if seeds:
+            gained = np.sum(right[candidate], axis=0) - np.sum(right[baseline], axis=0)
+            changes = np.bincount(labels, gained) / np.bincount(labels).clip(min=1)
 
+        def largest(sign: int) -> list[RecallChange]:
+            order = np.argsort(-sign * changes, kind="stable")[:MOST_CHANGED]
+            return [
+                RecallChange(
+                    **dict(
+                        self._recalls(pair, [label], epoch).difference(candidate, baseline).interval
+                    ),
+                    name=self.classes[label],
+                )
+                for label in order.tolist()
+                if sign * changes[label] > 0
+            ]
 
-def take_snapshots(
-    variants: list[Variant], pairs: list[Pair], config: ReportConfig, epochs: int, rule: Rule
-) -> list[Snapshot]:
-    """The classes with the kept weights (epoch None), and after each of the chosen epochs."""
-    classes = variants[0].seeds[0].data.classes
-    shown = [None, *sorted({min(epoch, epochs) for epoch in config.epochs})]
-    groups = {k: find_classes(v, classes, "report.groups") for k, v in config.groups.items()}
-    # The chosen epochs replace the kept one, which is often among them and would count twice.
-    asked = list(product(shown[1:] or shown, groups, pairs))
-    labels, _ = labels_and_groups(variants)
-    estimates = [
-        estimate(
-            paired_differences(pair, partial(_right, groups[group], epoch)),
-            rule,
-            np.isin(labels, groups[group]),
+        return RecallChanges(
+            candidate=candidate, baseline=baseline, gains=largest(1), losses=largest(-1)
         )
-        for epoch, group, pair in asked
-    ]
-    verdicts = _judge_apart([pair for *_, pair in asked], estimates, rule)
-    return [
-        Snapshot(
-            epoch=epoch,
-            confusions={
-                v.name: summed_confusion(v, epoch).tolist() for v in variants if v.finished
-            },
-            changes=[_most_changed(pair, classes, epoch, rule) for pair in pairs],
-            groups=[
-                JudgedGroup(**dict(judged), group=group, classes=config.groups[group])
-                for (at, group, _), judged in zip(asked, verdicts, strict=True)
-                if at == epoch
-            ],
-        )
-        for epoch in shown
-    ]
 
 
 def summed_confusion(variant: Variant, epoch: int | None = None) -> np.ndarray:
@@ -92,30 +135,3 @@ def summed_confusion(variant: Variant, epoch: int | None = None) -> np.ndarray:
     labels = np.concatenate([seed.labels for seed in seeds])
     predictions = np.concatenate([seed.predictions(epoch) for seed in seeds])
     return confusion(labels, predictions, len(variant.runs[0].data.classes))
-
-
-def _judge_apart(pairs: list[Pair], estimates: list[Estimate | None], rule: Rule) -> list[Judged]:
-    """With a correction of their own, since classes belong to one task of a suite."""
-    return judge(names_of(pairs), estimates, Rule(rule.margin))
-
-
-def _right(labels: list[int], epoch: int | None, seed: SeedRuns) -> np.ndarray:
-    return np.asarray(seed.correctness(epoch)[np.isin(seed.labels, labels)])
-
-
-def _most_changed(pair: Pair, classes: list[str], epoch: int | None, rule: Rule) -> RecallChanges:
-    table = paired_differences(pair, lambda seed: seed.correctness(epoch))
-    labels = next(iter(pair[0].finished.values())).labels if table.size else np.empty(0, int)
-    members = {classes[label]: labels == label for label in np.unique(labels)}
-    changes = [
-        RecallChange(**dict(interval(estimate(table[:, images], rule, images), 1.0)), name=name)
-        for name, images in members.items()
-    ]
-    changes.sort(key=lambda change: -abs(change.mean or 0))
-
-    def largest(sign: int) -> list[RecallChange]:
-        return [change for change in changes if sign * (change.mean or 0) > 0][:MOST_CHANGED]
-
-    return RecallChanges(
-        candidate=pair[0].name, baseline=pair[1].name, gains=largest(1), losses=largest(-1)
-    )

@@ -1,4 +1,4 @@
-"""A comparison from end to end: validated and planned first, and summarised once its runs exist."""
+"""A comparison from end to end: validated and planned first, and scored once its runs exist."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -16,27 +16,18 @@ from ..results.environment import Environment
 from ..results.profile import Profile
 from ..results.run import Run
 from ..results.spec import Pool
-from ..results.study import Study
 from ..storage import digest
 from ..timing.cases import Case, Subject, list_cases, listed_inputs, validate_layouts
 from ..timing.profile import measure
 from .contrasts import choose_contrasts
 from .grid import Setting, grid_settings, is_tuned
-from .judging import Rule
 from .placement import Placement
 from .plan import Experiment, Step, check_named_classes, plan_steps
-from .summary import Timing, summarise
+from .summary import ScoredTask, Timing
 from .tuning import Attempt, choose, describe_tuning
 from .variants import Variant, joint_hash, open_variants
 
 Inputs = list[tuple[Pool, tuple[int, ...]]]
-
-
-@dataclass(frozen=True)
-class Outcome:
-    study: Study
-    variants: list[Variant]
-    timing_error: str | None
 
 
 @dataclass(frozen=True)
@@ -85,18 +76,16 @@ class Comparison:
         folders: list[Path],
         config: Config,
         versus: str | None,
-        device: str,
+        placement: Placement,
         plugins: Plugins,
         out: Path,
     ) -> Self:
-        variants = open_variants(folders)
+        variants, device = open_variants(folders), placement.own_device
         recipes = {variant.name: variant.recipe for variant in variants}
         subjects, first = [variant.subject for variant in variants], variants[0].runs[0]
         contrasts = choose_contrasts([s.pool for s in subjects], config, versus, recipes)
         check_named_classes(config.report, first.data.classes)
-        # Before format 3, a run whose user set no target stored 0.95.
-        was_set = first.format_version >= 3 or first.spec.train.target != 0.95
-        if was_set and "target" not in config.train.model_fields_set:
+        if first.given_target and "target" not in config.train.model_fields_set:
             config = config.model_copy(update={"train": first.spec.train})
         untimed = {}
         for variant in variants:
@@ -150,15 +139,18 @@ class Comparison:
         key = digest([cases, how, code, Environment.current(self.device).model_dump()])
         return self.out / "profiles" / f"{key}.json"
 
-    def conclude(
-        self,
-        name: str,
-        command: str,
-        runs: list[Run],
-        rule: Rule,
-        on_progress: Callable[[int, int], None],
-    ) -> Outcome:
-        """Choose the settings, time them and judge them, from the runs of `steps`."""
+    @cached_property
+    def data_digest(self) -> str | None:
+        """Of the test images, in any order, and of the number of training images."""
+        if not self.experiment:
+            return None
+        dataset, splits = self.experiment.dataset, self.experiment.splits
+        return digest([len(splits.train), sorted(map(int, dataset.digests(splits.test)))])
+
+    def score(
+        self, name: str, runs: list[Run], on_progress: Callable[[int, int], None]
+    ) -> ScoredTask:
+        """Choose the settings and time them, from the runs of `steps`."""
         attempts = self._attempts(runs)
         chosen = [choose(own) for own in attempts.values()]
         variants = self.stored or [Variant(best.setting.name, best.runs) for best in chosen]
@@ -169,13 +161,12 @@ class Comparison:
             inputs = _inputs(self.config, [best.setting for best in chosen], self.device)
             timed = replace(timed, subjects=[v.subject for v in variants], inputs=inputs)
         try:
-            timing, error = Timing(timed._profile(on_progress), timed.untimed), None
-        except RunError as failure:  # the results of training stand without it
-            timing, error = Timing(None, {v.name: "the timing failed." for v in variants}), failure
-        study = summarise(
-            name, command, variants, self.contrasts, self.config, timing, rule, tuning
+            timing = Timing(timed._profile(on_progress), timed.untimed)
+        except RunError as error:  # the results of training stand without it
+            timing = Timing(None, {v.name: "the timing failed." for v in variants}, str(error))
+        return ScoredTask(
+            name, self.config, variants, self.contrasts, timing, tuning, self.data_digest
         )
-        return Outcome(study, variants, str(error) if error else None)
 
     def _attempts(self, runs: list[Run]) -> dict[str, list[Attempt]]:
         """By pool. A reused run may have another label, so the plan says whose it is."""

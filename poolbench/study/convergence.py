@@ -6,6 +6,7 @@ import statistics
 import numpy as np
 
 from ..results.base import finite
+from ..results.run import Run
 from ..results.score import chance_limit
 from ..results.study import Band, Curves, ToTarget
 from ..statistics import mean_interval
@@ -24,9 +25,21 @@ def band(histories: list[np.ndarray], epochs: int) -> Band:
     return Band(mean=mean, low=low, high=high)
 
 
-def curves(seeds: list[SeedRuns], epochs: int) -> Curves:
-    fields = Curves.model_fields
-    return Curves(**{f: band([seed.history(f, epochs) for seed in seeds], epochs) for f in fields})
+def curves(seeds: list[list[Run]], epochs: int) -> Curves:
+    """`seeds` has each seed's runs of all folds."""
+    return Curves(
+        **{
+            field: band([history(runs, field, epochs) for runs in seeds], epochs)
+            for field in Curves.model_fields
+        }
+    )
+
+
+def history(runs: list[Run], field: str, epochs: int) -> np.ndarray:
+    """(epochs,): a field of `Epoch`, or NaN. A run that stopped early keeps its last value."""
+    values = [[getattr(epoch, field) for epoch in run.epochs] for run in runs]
+    padded = np.array([row[:epochs] + row[-1:] * (epochs - len(row)) for row in values], float)
+    return np.average(padded, axis=0, weights=[run.data.test for run in runs])
 
 
 def derived_target(baseline: list[SeedRuns]) -> float:

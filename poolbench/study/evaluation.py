@@ -1,4 +1,4 @@
-"""All runs of a stored study, scored again and judged: on more measures, or on other data."""
+"""Stored runs, scored again and judged: on more measures, or on other data."""
 
 from collections.abc import Callable
 from concurrent.futures import as_completed
@@ -11,16 +11,17 @@ from typing import Self
 import numpy as np
 
 from ..errors import InputError, RunError
-from ..executors import Executor, Progress, WorkerDied
+from ..executors import Progress, WorkerDied
 from ..measures import ACCURACY, BALANCED_ACCURACY
 from ..measures.base import Answers, Measure
+from ..measures.scoring import Answered
 from ..plugins import Plugins, reload_plugins
-from ..results.environment import Environment
 from ..results.run import Run, is_run_folder
-from ..results.study import Judged, MeasureResult, Study, StudyEvaluation
+from ..results.study import MeasureResult, Study
 from ..training.evaluation import predict_test_set
 from ..training.test_sets import TestSet, load_test_set
-from .judging import Answered, Rule, correct_together, judge_measure
+from ..verdicts.rule import judge_together
+from .placement import Placement
 
 
 @dataclass(frozen=True)
@@ -58,67 +59,58 @@ class StudyRuns:
         return [run for seeds in self.runs.values() for folds in seeds.values() for run in folds]
 
 
-def evaluate_study(
-    stored: StudyRuns,
+def answer_runs(
+    runs: list[Run],
     test: TestSet,
     source: str | None,
     measures: list[Measure],
-    margin: float,
-    device: str,
+    placement: Placement,
     plugins: Plugins,
-    executor: Executor,
-    command: str,
     on_progress: Callable[[int, int], None],
-) -> StudyEvaluation:
-    study, rows = stored.study, None if test.is_own else test.rows
-    task = partial(_answer, source, rows, measures, device, plugins)
+) -> dict[Path, Answers]:
+    """By run folder."""
+    rows = None if test.is_own else test.rows
+    task = partial(_answer, source, rows, measures, placement.device, plugins)
     futures = {}
-    for run in stored.every_run:
-        futures[run.folder] = executor.submit(partial(task, run.folder))
-        on_progress(sum(future.done() for future in futures.values()), len(stored.every_run))
-    for done, future in enumerate(as_completed(futures.values()), 1):
-        if isinstance(how := future.exception(), WorkerDied):
-            raise RunError(f"A worker {how} while it scored a run. Repeat with --threads 1.")
-        future.result()
-        on_progress(done, len(futures))
-    answered: Answered = {
-        pool: {seed: [futures[r.folder].result() for r in folds] for seed, folds in seeds.items()}
+    try:
+        for run in runs:
+            futures[run.folder] = placement.executor.submit(partial(task, run.folder))
+            on_progress(sum(future.done() for future in futures.values()), len(runs))
+        for done, future in enumerate(as_completed(futures.values()), 1):
+            if isinstance(death := future.exception(), WorkerDied):
+                raise RunError(f"A worker {death} while it scored a run. Repeat with --threads 1.")
+            future.result()
+            on_progress(done, len(futures))
+    finally:
+        placement.executor.stop()
+    return {folder: future.result() for folder, future in futures.items()}
+
+
+def judge_answers(
+    stored: StudyRuns,
+    answers: dict[Path, Answers],
+    is_own_test_set: bool,
+    measures: list[Measure],
+    margin: float | None,
+) -> dict[str, MeasureResult]:
+    study = stored.study
+    by_pool = {
+        pool: {seed: [answers[run.folder] for run in folds] for seed, folds in seeds.items()}
         for pool, seeds in stored.runs.items()
     }
-
-    pairs = [(contrast.candidate, contrast.baseline) for contrast in study.contrasts]
-    folds = next(folds for seeds in answered.values() for folds in seeds.values())
-    # On other data, a seed's folds all answered the same images.
-    grouped = [
-        own.groups for own in (folds if test.is_own else folds[:1]) if own.groups is not None
-    ]
-    rule = Rule(margin, study.data.folds, groups=np.concatenate(grouped) if grouped else None)
+    broken = {pool.name: pool.broken_runs for pool in study.pools}
+    answered = Answered(by_pool, broken, study.data.folds, same_images=not is_own_test_set)
+    contrasts = [(contrast.candidate, contrast.baseline) for contrast in study.contrasts]
     results: dict[str, MeasureResult] = {}
-    for _, group in groupby([ACCURACY, BALANCED_ACCURACY, *measures], lambda m: m.family or m.name):
-        family = list(group)
-        # A suite's other tasks count too, as they do in the study's own correction.
-        contrasts = (len(pairs) + study.other_contrasts) * len(family)
-        shared = replace(rule, other_contrasts=contrasts - len(pairs))
-        own = [judge_measure(m, answered, pairs, shared, not test.is_own) for m in family]
-        corrected = correct_together([result.contrasts for result in own], margin, contrasts)
-        for measure, result, judged in zip(family, own, corrected, strict=True):
-            results[measure.name] = MeasureResult(pools=result.pools, contrasts=judged)
-    if test.is_own and margin == study.margin:  # these stand as the study has judged them
-        accuracy = [Judged(**dict(contrast)) for contrast in study.contrasts]
-        results[ACCURACY.name] = results[ACCURACY.name].model_copy(update={"contrasts": accuracy})
-        results |= {name: own for name, own in study.measures.items() if name in results}
-    return StudyEvaluation(
-        name=study.name,
-        data=test.dataset.name,
-        samples=study.data.test if test.is_own else len(test.rows),
-        own_test_set=test.is_own,
-        seen_in_training=test.seen,
-        near_copies_checked=test.near_copies_checked,
-        margin=margin,
-        measures={name: result for name, result in results.items() if result.pools},
-        command=command,
-        environment=Environment.current(device),
-    )
+    for _, family in groupby(
+        [ACCURACY, BALANCED_ACCURACY, *measures], lambda m: m.family or m.name
+    ):
+        scores = {measure.name: answered.scores(measure) for measure in family}
+        tables = {name: table.differences(contrasts) for name, table in scores.items()}
+        # A suite's other tasks count too, as undecided contrasts.
+        verdicts = judge_together(tables, margin, study.other_contrasts * len(scores))
+        results |= {name: scores[name].result(verdicts[name]) for name in scores}
+    return {name: result for name, result in results.items() if result.pools}
 
 
 def _answer(
@@ -135,9 +127,8 @@ def _answer(
     run = Run.open(folder)
     test = load_test_set(run, source)
     if rows is not None:
-        return predict_test_set(run, replace(test, rows=rows), device, measures)[0]
+        return predict_test_set(run, replace(test, rows=rows), device, measures)
     stored = Answers.of(run)
     missing = [measure for measure in measures if measure.scores(stored) is None]
-    return replace(
-        stored, arrays=stored.arrays | predict_test_set(run, test, device, missing)[0].arrays
-    )
+    fresh = predict_test_set(run, test, device, missing)
+    return replace(stored, arrays=fresh.arrays | stored.arrays)

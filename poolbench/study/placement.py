@@ -47,7 +47,6 @@ def place(
     jobs: int | None,
     scheduler: str | None,
     device: str,
-    precision: str,
     threads: int | None,
     say: Callable[[str], None],
 ) -> Iterator[Placement]:
@@ -59,10 +58,10 @@ def place(
                 "--jobs: with --scheduler, each worker trains as many runs at once as its "
                 "--nthreads. Drop one of the two."
             )
-        with _on_dask(scheduler, device, precision, threads or 1, say) as placement:
+        with _on_dask(scheduler, device, threads or 1, say) as placement:
             yield placement
         return
-    device = choose_device(device, precision)
+    device = choose_device(device)
     yield Placement(Executor(), device, device, threads or torch.get_num_threads())
 
 
@@ -115,7 +114,7 @@ def checked_count(option: str, value: int | None) -> int | None:
 
 @contextmanager
 def _on_dask(
-    address: str, device: str, precision: str, threads: int, say: Callable[[str], None]
+    address: str, device: str, threads: int, say: Callable[[str], None]
 ) -> Iterator[Placement]:
     if not address.strip():  # as from a shell variable that is not set
         raise InputError("--scheduler: the address is empty. Give one such as tcp://HOST:8786.")
@@ -127,7 +126,7 @@ def _on_dask(
     say(f"Asking {address} for its workers.")
     with connect(address, worker_setup(device, threads)) as executor:
         gpus = 0 if device == "cpu" else _gpus_of_first_free_worker(executor, address)
-        device = choose_device(device, precision, gpus)
+        device = choose_device(device, gpus=gpus)
         own = "cpu" if device == "cpu" else choose_device("auto")
         slots = executor.threads_of_workers()
         yield Placement(executor, device, own, threads, sum(slots), None, address, len(slots))

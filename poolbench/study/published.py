@@ -4,8 +4,8 @@ from ..config import packaged_configs
 from ..config.schema import Config
 from ..results.spec import differences, flatten
 from ..results.suite import Column, Suite
-from ..storage import digest
 from .comparison import Comparison
+from .suite import PublishedRows
 
 # Where the data lies and how the arithmetic is done change no pool's standing against its baseline.
 _FREE = ("data.source", "train.layout", "train.precision", "train.robustness", "train.target")
@@ -19,21 +19,35 @@ def published_table(config_name: str) -> Suite | None:
     return Suite.read(path)
 
 
-def digest_data(comparison: Comparison) -> str:
-    """Of the test images, in any order, and of the number of training images."""
-    assert comparison.experiment
-    dataset, splits = comparison.experiment.dataset, comparison.experiment.splits
-    return digest([len(splits.train), sorted(map(int, dataset.digests(splits.test)))])
+def place_among_published(
+    table: Suite, packaged: dict[str, Config], comparisons: dict[str, Comparison]
+) -> PublishedRows:
+    """`packaged` has the recipes of the table's tasks."""
+    columns = {column.task: column for column in table.columns}
+    placed, not_placed, baseline_scores = {}, {}, {}
+    for task, comparison in comparisons.items():
+        if task not in columns:
+            not_placed[task] = "there are none for this task"
+        elif why := _why_not_comparable(columns[task], packaged[task], comparison):
+            not_placed[task] = why
+        else:
+            cells = columns[task].cells
+            others = [cell for cell in cells if cell.pool not in comparison.seeds_by_pool]
+            placed[task] = columns[task].model_copy(update={"cells": others})
+            baseline_scores[task] = next(c.accuracy.mean for c in cells if c.verdict == "baseline")
+    in_placed_tasks = sum(len(columns[task].cells) - 1 for task in placed)
+    other_contrasts = table.contrasts - in_placed_tasks if placed else 0
+    return PublishedRows(placed, not_placed, baseline_scores, other_contrasts)
 
 
-def why_not_comparable(column: Column, packaged: Config, comparison: Comparison) -> str | None:
+def _why_not_comparable(column: Column, packaged: Config, comparison: Comparison) -> str | None:
     recipes = (
         flatten(config.model_dump(include={"data", "model", "train", "tune"}))
         for config in (packaged, comparison.config)
     )
     if changed := [key for key in differences(*recipes) if key not in _FREE]:
         return f"the recipe differs in {', '.join(changed)}"
-    if digest_data(comparison) != column.data_digest:
+    if comparison.data_digest != column.data_digest:
         return "the data is not the same"
     [baseline] = column.baselines
     if {against for _, against in comparison.contrasts} != {baseline}:

@@ -1,90 +1,92 @@
-"""The studies of a suite's tasks, judged under one correction and joined into one table."""
+"""Judges the tasks of a call together, and joins them into one table. A study is one task."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..results.study import Judged, Study
 from ..results.suite import Cell, Column, Suite
-from .judging import correct_together
-from .summary import pool_verdict
+from ..verdicts.rule import Difference, judge_together
+from .summary import ScoredTask, summarise
+
+PRIMARY = "accuracy"  # the measure of the published tables
 
 
 @dataclass(frozen=True)
-class SuitePlan:
-    """What is known of a suite before its runs. All is by task, also for those that then fail."""
+class PublishedRows:
+    """What a packaged table adds to the tasks of a call."""
 
-    name: str
-    description: str | None
-    command: str
-    margin: float
-    contrasts: dict[str, int]
-    data_digest: dict[str, str | None]
-    published: dict[str, Column] = field(default_factory=dict)  # without the pools that run here
-    not_placed: dict[str, str] = field(default_factory=dict)
-    other_contrasts: int = 0  # of the published table's other tasks, so that its verdicts hold
+    columns: dict[str, Column] = field(default_factory=dict)  # by task, without the call's pools
+    not_placed: dict[str, str] = field(default_factory=dict)  # by task, the reason
+    baseline_scores: dict[str, float | None] = field(default_factory=dict)
+    other_contrasts: int = 0  # of the table's other tasks, so that its verdicts hold
 
-    @property
-    def all_contrasts(self) -> int:
-        published = sum(len(_judged(column.cells)) for column in self.published.values())
-        return sum(self.contrasts.values()) + published + self.other_contrasts
+    def cells(self, task: str) -> list[Cell]:
+        cells = self.columns[task].cells if task in self.columns else []
+        return [cell for cell in cells if cell.contrast]
 
-
-def join_tasks(plan: SuitePlan, studies: list[Study], missing: dict[str, str]) -> Suite:
-    margin, undecided = plan.margin, sum(plan.contrasts[task] for task in missing)
-    published = [own.cells if (own := plan.published.get(s.name)) else [] for s in studies]
-    groups: list[Sequence[Judged]] = [*(s.contrasts for s in studies), *map(_judged, published)]
-    accuracy = correct_together(groups, margin, plan.all_contrasts)
-
-    def corrected(by_study: list[list[Judged]]) -> list[list[Judged]]:
-        return correct_together(by_study, margin, sum(map(len, by_study)) + undecided)
-
-    areas = corrected([[contrast.convergence for contrast in s.contrasts] for s in studies])
-    measures = {
-        name: corrected([s.measures[name].contrasts if name in s.measures else [] for s in studies])
-        for name in {name for study in studies for name in study.measures}
-    }
-    tasks, columns = [], []
-    for place, study in enumerate(studies):
-        contrasts = [
-            judged.model_copy(update={"convergence": area})
-            for judged, area in zip(accuracy[place], areas[place], strict=True)
+    def differences(self, task: str) -> list[Difference]:
+        return [
+            Difference(
+                candidate=judged.candidate,
+                baseline=judged.baseline,
+                baseline_score=self.baseline_scores[task],
+                interval=judged.difference,
+                p=judged.p,
+                broken_runs=judged.broken_runs,
+            )
+            for cell in self.cells(task)
+            if (judged := cell.contrast)
         ]
-        changes = {
-            "contrasts": contrasts,
-            "other_contrasts": plan.all_contrasts - len(contrasts),
-            "pools": [
-                pool.model_copy(update={"verdict": pool_verdict(pool.name, contrasts)})
-                for pool in study.pools
-            ],
-            "measures": {
-                name: result.model_copy(update={"contrasts": measures[name][place]})
-                for name, result in study.measures.items()
-            },
+
+
+def judge_tasks(
+    name: str,
+    command: str,
+    tasks: dict[str, ScoredTask],
+    margin: float | None,
+    published: PublishedRows,
+    missing: dict[str, str],
+    undecided: int,
+) -> Suite:
+    """Each measure has one correction over all tasks. `undecided` counts the missing contrasts."""
+    verdicts: dict[str, dict[str, list[Judged]]] = {task: {} for task in tasks}
+    elsewhere = {task: published.differences(task) for task in [*tasks, *missing]}
+    for measure in dict.fromkeys(name for task in tasks.values() for name in task.scores):
+        tables = {
+            key: task.scores[measure].differences(task.contrasts) for key, task in tasks.items()
         }
-        tasks.append(study.model_copy(update=changes))
-        column = Column.of(tasks[-1], plan.data_digest[study.name])
-        added = _as_published(published[place], accuracy[len(studies) + place])
-        columns.append(column.model_copy(update={"cells": column.cells + added}))
+        more = undecided
+        if measure == PRIMARY:
+            tables = {task: tables.get(task, []) + elsewhere[task] for task in elsewhere}
+            more += published.other_contrasts
+        for key, judged in judge_together(tables, margin, more).items():
+            verdicts.setdefault(key, {})[measure] = judged
+
+    contrasts = undecided + published.other_contrasts
+    contrasts += sum(len(by_measure[PRIMARY]) for by_measure in verdicts.values())
+    studies, columns = [], []
+    for key, task in tasks.items():
+        count, judged = len(task.contrasts), verdicts[key][PRIMARY]
+        trained = verdicts[key] | {PRIMARY: judged[:count]}
+        studies.append(summarise(task, command, trained, margin, contrasts - count))
+        added = [
+            cell.model_copy(update={"published": True, "contrast": new, "verdict": new.verdict})
+            for cell, new in zip(published.cells(key), judged[count:], strict=True)
+        ]
+        columns.append(Column.of(studies[-1], task.data_digest, added))
     return Suite(
-        name=plan.name,
-        description=plan.description,
-        command=plan.command,
+        name=name,
+        description=_shared_description(studies),
+        command=command,
         margin=margin,
-        contrasts=plan.all_contrasts,
+        contrasts=contrasts,
         columns=columns,
         missing=missing,
-        not_placed=plan.not_placed,
-        published_on=[*{c.environment: None for c in plan.published.values() if c.cells}],
-        tasks=tasks,
+        not_placed=published.not_placed,
+        published_on=[*{c.environment: None for c in published.columns.values() if c.cells}],
+        tasks=studies,
     )
 
 
-def _judged(cells: list[Cell]) -> list[Judged]:
-    return [cell.contrast for cell in cells if cell.contrast]
-
-
-def _as_published(cells: list[Cell], contrasts: list[Judged]) -> list[Cell]:
-    return [
-        cell.model_copy(update={"published": True, "contrast": judged, "verdict": judged.verdict})
-        for cell, judged in zip((c for c in cells if c.contrast), contrasts, strict=True)
-    ]
+def _shared_description(studies: list[Study]) -> str | None:
+    descriptions = {study.description for study in studies}
+    return descriptions.pop() if len(descriptions) == 1 else None

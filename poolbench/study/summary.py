@@ -4,14 +4,18 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from ..config.schema import Config
 from ..measures import ACCURACY, AREA_UNDER_CURVE, MEASURES
-from ..results.base import Interval, Verdict, finite
+from ..measures.base import Answers
+from ..measures.scoring import Answered
+from ..results.base import ALPHA, Verdict, finite
 from ..results.profile import Clock, Profile
+from ..results.run import Run, count_broken
 from ..results.score import ClassScore
 from ..results.spec import differences
 from ..results.study import (
@@ -19,7 +23,6 @@ from ..results.study import (
     Cost,
     ForwardTime,
     Judged,
-    MeasureResult,
     PoolResult,
     SeedResult,
     SeedRun,
@@ -27,105 +30,138 @@ from ..results.study import (
     StudyData,
     Tuning,
 )
-from ..statistics import ALPHA
 from ..timing.cases import Case
 from ..timing.profile import in_faster_layouts, summed
-from .classes import follow_pairs, summed_confusion, take_snapshots
+from ..verdicts.power import POWER
+from ..verdicts.scores import Scores
+from .classes import ClassAnalysis, summed_confusion
 from .convergence import curves, derived_target, time_to_target
-from .judging import (
-    Pair,
-    Rule,
-    estimate,
-    interval,
-    judge_measure,
-    paired_differences,
-    shared_seeds,
-    stored_answers,
-)
-from .power import POWER
-from .variants import SeedRuns, Variant, labels_and_groups
+from .variants import SeedRuns, Variant, scores_of
 
 
 @dataclass(frozen=True)
 class Timing:
     profile: Profile | None = None
     untimed: dict[str, str] = field(default_factory=dict)  # by pool, the reason
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class ScoredTask:
+    """A task whose runs are trained and timed, and not yet judged."""
+
+    name: str
+    config: Config
+    variants: list[Variant]
+    contrasts: list[tuple[str, str]]
+    timing: Timing = field(default_factory=Timing)
+    tuning: dict[str, Tuning] | None = None
+    data_digest: str | None = None
+
+    @cached_property
+    def epochs(self) -> int:
+        return max(1, *(len(run.epochs) for variant in self.variants for run in variant.runs))
+
+    @cached_property
+    def answered(self) -> Answered:
+        by_pool = {
+            variant.name: {
+                seed: [Answers.of(run, self.epochs) for run in seed_runs.runs]
+                for seed, seed_runs in variant.finished.items()
+            }
+            for variant in self.variants
+        }
+        broken = {v.name: count_broken(run.status for run in v.runs) for v in self.variants}
+        return Answered(by_pool, broken, self.variants[0].runs[0].spec.data.folds)
+
+    @cached_property
+    def scores(self) -> dict[str, Scores]:
+        """By measure."""
+        return {m.name: self.answered.scores(m) for m in (ACCURACY, AREA_UNDER_CURVE, *MEASURES)}
+
+    @property
+    def pictured_runs(self) -> dict[str, Run]:
+        """By pool, the runs of the first seed that most pools finished, and of its first fold."""
+        seeds = sorted(seed for variant in self.variants for seed in variant.finished)
+        seed = max(seeds, key=seeds.count, default=0)
+        shown = self.variants if self.config.report.pictures else []
+        return {v.name: v.finished[seed].runs[0] for v in shown if seed in v.finished}
 
 
 def summarise(
-    name: str,
+    task: ScoredTask,
     command: str,
-    variants: list[Variant],
-    contrasts: list[tuple[str, str]],
-    config: Config,
-    timing: Timing,
-    rule: Rule,
-    tuning: dict[str, Tuning] | None = None,
+    verdicts: dict[str, list[Judged]],
+    margin: float | None,
+    other_contrasts: int,
 ) -> Study:
+    """`verdicts` are by measure."""
+    variants, config, timing, epochs = task.variants, task.config, task.timing, task.epochs
     runs = [run for variant in variants for run in variant.runs]
-    epochs = max(1, *(len(run.epochs) for run in runs))
     by_name = {variant.name: variant for variant in variants}
-    pairs = [(by_name[candidate], by_name[baseline]) for candidate, baseline in contrasts]
-    rule = replace(rule, folds=runs[0].spec.data.folds, groups=labels_and_groups(variants)[1])
-    answered = stored_answers(variants, epochs)
-    accuracy, area = (
-        judge_measure(m, answered, contrasts, rule) for m in (ACCURACY, AREA_UNDER_CURVE)
-    )
-    judged = _contrasts(pairs, accuracy, area, rule)
+    losses = replace(scores_of(variants, SeedRuns.losses, task.answered), highest=math.inf)
+    contrasts = [
+        _describe_contrast(
+            by_name[judged.candidate], by_name[judged.baseline], judged, area, losses
+        )
+        for judged, area in zip(
+            verdicts[ACCURACY.name], verdicts[AREA_UNDER_CURVE.name], strict=True
+        )
+    ]
 
     target, baseline = config.train.target, None
     if target is None:
-        candidates = (*(pair[1] for pair in pairs), *variants)
+        candidates = (*(by_name[name] for _, name in task.contrasts), *variants)
         baseline = next((variant for variant in candidates if variant.finished), None)
         target = derived_target([*baseline.finished.values()]) if baseline else 1.0
 
     def describe(variant: Variant) -> PoolResult:
         seeds = list(variant.finished.values())
         seconds = [epoch.seconds for seed in seeds for run in seed.runs for epoch in run.epochs]
-        loss = estimate(np.array([seed.losses() for seed in seeds]), rule)
         gradients = {run.passes_gradient for run in variant.runs} - {None}
         return PoolResult(
             name=variant.name,
-            verdict=pool_verdict(variant.name, judged),
-            accuracy=accuracy.pools[variant.name].overall if seeds else Interval(),
-            loss=loss.interval(0.0, math.inf) if loss else Interval(),
+            verdict=pool_verdict(variant.name, contrasts),
+            accuracy=task.scores[ACCURACY.name].level(variant.name).overall,
+            loss=losses.level(variant.name).overall,
             parameters=_parameters(variant),
             flops=seeds[0].runs[0].flops if seeds else None,
             peak_bytes=seeds[0].runs[0].peak_bytes if seeds else None,
             fused=variant.subject.pool.is_fused(timing.profile.device) if timing.profile else None,
             passes_gradient=all(gradients) if gradients else None,
-            area_under_curve=area.pools[variant.name].overall if seeds else Interval(),
+            area_under_curve=task.scores[AREA_UNDER_CURVE.name].level(variant.name).overall,
             to_target=time_to_target(seeds, target, epochs),
             seconds_per_epoch=statistics.median(seconds) if seconds else None,
-            curves=curves(seeds, epochs),
+            curves=curves([seed.runs for seed in seeds], epochs),
             per_class=_per_class(variant) if seeds else None,
             settings=variant.settings,
             seeds=[*map(_describe_seed, variant.seeds)],
             cost=_cost(variant, timing, config),
         )
 
-    measures = {m.name: judge_measure(m, answered, contrasts, rule) for m in MEASURES}
+    measures = {m.name: task.scores[m.name].result(verdicts[m.name]) for m in MEASURES}
+    classes = ClassAnalysis(variants, task.contrasts, task.answered, epochs, margin)
     return Study(
-        name=name,
+        name=task.name,
         description=config.description,
         command=command,
-        data=StudyData(**dict(variants[0].seeds[0].data), folds=runs[0].spec.data.folds),
+        data=StudyData(**dict(variants[0].seeds[0].data), folds=task.answered.folds),
         pretrained=bool(runs[0].spec.model.pretrained),
         sites=runs[0].sites,
         left_alone=runs[0].left_alone,
         alpha=ALPHA,
         power=POWER,
-        margin=rule.margin,
-        other_contrasts=rule.other_contrasts,
+        margin=margin,
+        other_contrasts=other_contrasts,
         target=target,
         target_baseline=baseline.name if baseline else None,
         epochs=epochs,
         pools=[*map(describe, variants)],
-        contrasts=judged,
-        measures={key: result for key, result in measures.items() if result.pools},
-        tuning=tuning,
-        pairs=follow_pairs(variants, pairs, config.report, epochs, rule),
-        snapshots=take_snapshots(variants, pairs, config.report, epochs, rule),
+        contrasts=contrasts,
+        measures={name: result for name, result in measures.items() if result.pools},
+        tuning=task.tuning,
+        pairs=classes.pairs(config.report),
+        snapshots=classes.snapshots(config.report),
         environments=list(dict.fromkeys(run.environment for run in runs)),
         untimed=timing.untimed,
         profile=timing.profile,
@@ -139,28 +175,25 @@ def pool_verdict(name: str, contrasts: Sequence[Judged]) -> Verdict | Literal["b
     return "baseline" if is_baseline else first.verdict if first else None
 
 
-def _contrasts(
-    pairs: list[Pair], accuracy: MeasureResult, area: MeasureResult, rule: Rule
-) -> list[Contrast]:
-    def describe(pair: Pair, on_accuracy: Judged, on_area: Judged) -> Contrast:
-        (candidate, baseline), seeds = pair, shared_seeds(pair)
-        differing = differences(candidate.settings, baseline.settings)
-        if "pool.name" in differing:  # then its options and its code differ as a matter of course
-            itself = ("pool.name", "pool.source", "pool.code", "pool.options")
-            differing = {key: both for key, both in differing.items() if not key.startswith(itself)}
-        if "poolbench" in differing:
-            differing = {k: v for k, v in differing.items() if k not in ("code", "pool.code")}
-        return Contrast(
-            **dict(on_accuracy),
-            loss_difference=interval(estimate(paired_differences(pair, SeedRuns.losses), rule)),
-            seeds=seeds,
-            unpaired_seeds=sorted({s.seed for s in candidate.seeds + baseline.seeds} - {*seeds}),
-            parameters=[_parameters(candidate), _parameters(baseline)],
-            other_differences=differing,
-            convergence=on_area,
-        )
-
-    return [describe(*row) for row in zip(pairs, accuracy.contrasts, area.contrasts, strict=True)]
+def _describe_contrast(
+    candidate: Variant, baseline: Variant, judged: Judged, on_area: Judged, losses: Scores
+) -> Contrast:
+    seeds = sorted(candidate.finished.keys() & baseline.finished.keys())
+    differing = differences(candidate.settings, baseline.settings)
+    if "pool.name" in differing:  # then its options and its code differ as a matter of course
+        itself = ("pool.name", "pool.source", "pool.code", "pool.options")
+        differing = {key: both for key, both in differing.items() if not key.startswith(itself)}
+    if "poolbench" in differing:
+        differing = {k: v for k, v in differing.items() if k not in ("code", "pool.code")}
+    return Contrast(
+        **dict(judged),
+        loss_difference=losses.difference(candidate.name, baseline.name).interval,
+        seeds=seeds,
+        unpaired_seeds=sorted({s.seed for s in candidate.seeds + baseline.seeds} - {*seeds}),
+        parameters=[_parameters(candidate), _parameters(baseline)],
+        other_differences=differing,
+        convergence=on_area,
+    )
 
 
 def _per_class(variant: Variant) -> list[ClassScore]:

@@ -1,5 +1,6 @@
 """Runs grouped for judging: by pool and setting, and then by seed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -8,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
+from ..measures.scoring import Answered
 from ..results.run import DataRecord, Run, Status
 from ..results.spec import Settings
 from ..storage import digest
 from ..timing.cases import Subject
+from ..verdicts.scores import Scores
 
 
 def joint_hash(by_fold: list[str]) -> str:
@@ -54,12 +57,6 @@ class SeedRuns:
     def labels(self) -> np.ndarray:
         return np.concatenate([run.labels for run in self.runs])
 
-    @property
-    def groups(self) -> np.ndarray | None:
-        if not self.data.test_groups:
-            return None
-        return np.concatenate([run.arrays["groups"] for run in self.runs])
-
     def losses(self) -> np.ndarray:
         return np.concatenate([run.arrays["losses"] for run in self.runs])
 
@@ -73,12 +70,6 @@ class SeedRuns:
     def by_epoch(self, epochs: int) -> np.ndarray:
         """(epochs, images) predictions."""
         return np.stack([self.predictions(epoch) for epoch in range(1, epochs + 1)])
-
-    def history(self, field: str, epochs: int) -> np.ndarray:
-        """(epochs,): a field of `Epoch`, or NaN. A run that stopped early keeps its last value."""
-        values = [[getattr(epoch, field) for epoch in run.epochs] for run in self.runs]
-        padded = np.array([row[:epochs] + row[-1:] * (epochs - len(row)) for row in values], float)
-        return np.average(padded, axis=0, weights=[run.data.test for run in self.runs])
 
     def seconds_until(self, epoch: int) -> float:
         """Of training, for one model."""
@@ -119,11 +110,18 @@ class Variant:
         )
 
 
-def labels_and_groups(variants: list[Variant]) -> tuple[np.ndarray, np.ndarray | None]:
-    """Of the test images, which all finished runs share. Without such a run there are none."""
-    seeds = [seed for variant in variants for seed in variant.finished.values()]
-    groups = next((seed.groups for seed in seeds if seed.data.test_groups), None)
-    return seeds[0].labels if seeds else np.empty(0, int), groups
+def scores_of(
+    variants: list[Variant],
+    per_image: Callable[[SeedRuns], np.ndarray],
+    answered: Answered,
+    images: np.ndarray | slice = slice(None),
+) -> Scores:
+    """Any value that each seed has for each test image, on the chosen `images`."""
+    by_pool = {
+        variant.name: {seed: per_image(runs)[images] for seed, runs in variant.finished.items()}
+        for variant in variants
+    }
+    return Scores(by_pool, answered.sampling.of_items(images), answered.broken_runs)
 
 
 def open_variants(folders: list[Path]) -> list[Variant]:

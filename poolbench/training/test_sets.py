@@ -84,7 +84,7 @@ def _load(run: Run, source: str) -> Dataset:
     groups: dict[str, str | None] = {"group_by": config.group_by and AUTO}
     columns: dict[str, str | None] = {"file_column": None, "label_column": None}
     changes = [{}, groups, columns]
-    if run.format_version < 4:  # which took class folders, where a table could give labels too
+    if run.preferred_class_folders:
         changes.append({"label_column": FOLDER})
     attempts = [config.model_copy(update=change) for change in changes]
     last = config.model_copy(update=columns | groups)

@@ -8,6 +8,7 @@ from samples import made_up_run, study_of, write_idx
 
 from poolbench.gates.accuracy import AccuracyBaseline
 from poolbench.study.variants import Variant
+from poolbench.verdicts.scores import Sampling
 
 GATE = "compare tiny.yaml --pool max --baseline old/summary.json --json"
 
@@ -33,7 +34,7 @@ def summary(correct, diverged=(), failed=(), labels=None):
 def judge_accuracy(new, old, margin, fail_on, labels=None):
     return (
         AccuracyBaseline(old, margin, fail_on)
-        .judge(new, [] if labels is None else labels)
+        .judge(new, [] if labels is None else labels, Sampling(new.data.folds))
         .model_dump()
     )
 

@@ -41,13 +41,11 @@ def column(task, errors, parameters=11_700_000):
 
 def test_a_row_has_mean_deviation_bold_mark_parameters_and_cost():
     errors = {"max": [99, 100, 101], "down": [299, 300, 301], "up": [8, 10, 12]}
-    base, up, down = re.findall(
-        r"(?m)^(?:max|up|down) &.*", as_latex([column("one", errors)], 0.005)
-    )
+    base, up, down = re.findall(r"(?m)^(?:max|up|down) &.*", as_latex([column("one", errors)]))
     assert r"& 90.00\,$\pm$\,0.10\makebox[8pt][r]{} &  & 11.7M & 12.5$\times$" in base
     assert r"\textbf{99.00}\,$\pm$\,0.20\makebox[8pt][r]{$\uparrow$} & +9.0 (+7.2 to" in up
     assert r"{$\downarrow$} & $-$20.0 ($-$22.5 to $-$17.5)" in down
-    suite = as_latex([column("one", errors), column("two", errors)], 0.005)
+    suite = as_latex([column("one", errors), column("two", errors)])
     assert r"{$\uparrow$} & 2 & 12.5$\times$" in suite and "within 0.5 points" in suite
 
 
@@ -61,7 +59,7 @@ def test_it_compiles_and_fits_a_portrait_page(tasks):
     names = ["max", "regularized-adaptive,kernel=3,window=15", *AWKWARD, *"abcdefghijk"]
     errors = {name: [40 * place, 40 * place + 1] for place, name in enumerate(names)}
     columns = [column(f"cifar100, timm:resnet18.a1_in1k {n}", errors) for n in range(tasks)]
-    Path("table.tex").write_text(as_latex(columns, 0.005))
+    Path("table.tex").write_text(as_latex(columns))
     Path("paper.tex").write_text(PAGE)
     line = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(line, capture_output=True, text=True, errors="replace")

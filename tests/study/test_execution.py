@@ -60,6 +60,6 @@ def test_a_worker_refuses_a_plugin_that_the_plan_did_not_see(tiny):
     write_plugin()
     [step] = plan("pools=flaky", "seeds=1", plugins=["flaky.py"])
     Path("flaky.py").write_text(Path("flaky.py").read_text().replace(") * 1", ") * 5"))
-    with place(1, None, "cpu", "fp32", 1, print) as at, pytest.raises(RunError, match="plan saw"):
+    with place(1, None, "cpu", 1, print) as at, pytest.raises(RunError, match="plan saw"):
         run_steps([step], at.executor, print, print, print, {})
     assert not step.job.path.exists()

@@ -20,7 +20,7 @@ def state(*names):
     return [(x.level, x.propagate, x.handlers[:]) for x in map(logging.getLogger, names)]
 
 before = state("", "tornado", "tornado.application", "bokeh")
-with place(None, sys.argv[1], "cpu", "fp32", None, print) as placement:
+with place(None, sys.argv[1], "cpu", None, print) as placement:
     assert (placement.dask_workers, placement.runs_at_once, placement.threads) == (1, 3, 1)
 assert state("", "tornado", "tornado.application", "bokeh") == before
 assert logging.getLogger("distributed.client").level == logging.WARNING  # Dask's default
@@ -31,7 +31,7 @@ assert logging.getLogger("distributed.client").level == logging.WARNING  # Dask'
 def test_a_bad_count_is_refused(count):
     for option, jobs, threads in (("--jobs", count, None), ("--threads", None, count)):
         with pytest.raises(InputError, match=f"{option} is .* from 1 to 1024"):
-            place(jobs, None, "cpu", "fp32", threads, print).__enter__()
+            place(jobs, None, "cpu", threads, print).__enter__()
 
 
 GIB = 2**30
@@ -103,7 +103,7 @@ def test_a_cgroups_memory_limit_counts(monkeypatch, tmp_path, line, file):
 def test_a_run_under_dasks_nanny_keeps_its_heap(tmp_path):
     with (
         dask_cluster(tmp_path, "--nthreads 1") as address,
-        place(None, address, "cpu", "fp32", None, print) as where,
+        place(None, address, "cpu", None, print) as where,
     ):
         found = where.executor.submit(lambda _: os.environ["MALLOC_TRIM_THRESHOLD_"]).result()
     assert int(found) == 2**32

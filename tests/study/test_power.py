@@ -5,7 +5,7 @@ import pytest
 
 from poolbench.results.study import Needs
 from poolbench.statistics import ALPHA, Estimate
-from poolbench.study.power import needs
+from poolbench.verdicts.power import needs
 
 
 class World:

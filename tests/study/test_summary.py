@@ -7,7 +7,7 @@ import pytest
 from samples import made_up_run, study_of
 from sklearn.metrics import balanced_accuracy_score
 
-from poolbench.report import caveats, classes, headline
+from poolbench.report import caveats, classes, columns, headline
 from poolbench.study.variants import Variant
 
 LABELS = np.arange(120) % 3
@@ -157,7 +157,7 @@ def test_balanced_accuracy_is_judged_on_imbalanced_data_alone():
         assert balanced.pools[pool].mean == pytest.approx(expected)
     assert (study.contrasts[0].difference.mean, balanced.contrasts[0].verdict) == (0, "worse")
     assert "in balanced accuracy), blind is worse" in headline.headline(study)
-    assert "Balanced accuracy" in headline.main_table(study).header
+    assert "Balanced accuracy" in columns.main_table(study).header
     assert "balanced_accuracy" not in study_of(variant("max", 3)).measures
 
 

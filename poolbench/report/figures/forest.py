@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ...results.study import Judged
+from .. import formats
 from .canvas import canvas, compress_outliers, first_panels
 
 MOST_ACROSS = 4  # panels
@@ -21,13 +22,14 @@ _STYLES = {
 }
 
 
-def forest(path: Path, panels: dict[str, list[Judged]], margin: float) -> None:
+def forest(path: Path, panels: dict[str, list[Judged]]) -> None:
     """A panel for each title, and in all of them a row for each contrast, the best at the top."""
     everything = [judged for own in panels.values() for judged in own]
     baselines = list(dict.fromkeys(judged.baseline for judged in everything))
 
     def label(judged: Judged) -> str:
-        return judged.candidate + f" against {judged.baseline}" * (len(baselines) > 1)
+        name = f"{judged.candidate} against {judged.baseline}"
+        return name if len(baselines) > 1 else judged.candidate
 
     means: dict[str, list[float]] = {}
     for judged in everything:
@@ -42,26 +44,31 @@ def forest(path: Path, panels: dict[str, list[Judged]], margin: float) -> None:
     size = (width, 0.8 + (0.07 + 0.14 * lines) * len(rows))
     with canvas(path, down, across, size, sharey=True) as (figure, grid):
         for axes, (title, own) in zip(first_panels(grid, len(panels)), panels.items(), strict=True):
-            _draw(axes, {rows.index(label(judged)): judged for judged in own}, 100 * margin)
+            _draw(axes, {rows.index(label(judged)): judged for judged in own})
             axes.set_title(fill(title, 36), weight="bold")
         grid[0, 0].set_yticks(range(len(rows)), names)
         grid[0, 0].set_ylim(len(rows) - 0.4, -0.6)
         handles = [Line2D([], [], label=name, **style) for name, style in _STYLES.items()]  # type: ignore[arg-type]
-        band = Line2D([], [], color="#E6E6E6", lw=9, label=f"within {100 * margin:g} points")
+        band = Line2D([], [], color="#E6E6E6", lw=9, label=f"within {formats.margin(everything)}")
         figure.legend(handles=[*handles, band], loc="outside lower center", ncols=5)
         against = fill(baselines[0], 60) if len(baselines) == 1 else "the baseline"
         figure.suptitle(f"Difference from {against}, with its 95% interval", size=10)
 
 
-def _draw(axes: Axes, by_row: dict[int, Judged], margin: float) -> None:
-    axes.axvspan(-margin, margin, color="#E6E6E6", lw=0)
+def _draw(axes: Axes, by_row: dict[int, Judged]) -> None:
     axes.axvline(0, color="black", lw=0.8)
-    ends = [[-margin, 0, margin]]
+    ends = []
     for row, judged in by_row.items():
+        margin = 100 * judged.margin
+        axes.barh(row, 2 * margin, 1, -margin, color="#E6E6E6", lw=0, zorder=0)
+        ends.append([-margin, 0, margin])
         found, style = judged.difference, _STYLES[judged.verdict]
         low, mean, high = 100 * np.array([found.low, found.mean, found.high], float)
         axes.plot([low, high], [row, row], color=style["color"], lw=1.6)
         axes.plot(mean, row, ms=5.5, **style)  # type: ignore[arg-type]
+        if judged.broken_runs:
+            note = f" {formats.broken_runs(judged.broken_runs)}"
+            axes.annotate(note, (0, row), xycoords=axes.get_yaxis_transform(), size=7, va="bottom")
         ends.append([low, mean, high])
     note = compress_outliers(axes, "x", 0.0, np.array(ends))
     axes.set_xlabel(f"points{note}")

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import special
 
 from ..config.schema import MAX_SEEDS
+from ..results.base import ALPHA, MIN_SEEDS
 from ..results.study import Needs
-from ..statistics import ALPHA, MIN_SEEDS, Estimate, t_quantile
+from ..statistics import Estimate, t_quantile
 
 POWER = 0.8
 MOST_IMAGES = 10**7

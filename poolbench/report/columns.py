@@ -1,0 +1,131 @@
+"""The columns of the main table, for the terminal, Markdown, CSV and LaTeX alike."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ..results.base import Interval, with_ends
+from ..results.measures import BALANCED
+from ..results.study import PoolResult, Study
+from ..results.suite import Cell, Column
+from . import formats, tuning
+from .markdown import Table
+
+Row = dict[str, object]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One pool's entry in one column."""
+
+    title: str | None  # None for a column that only the CSV file has
+    text: str = ""
+    values: Row = field(default_factory=dict)  # by the CSV file's headings
+
+
+def main_table(study: Study) -> Table:
+    rows = [{entry.title: entry.text for entry in row if entry.title} for row in _rows(study)]
+    return Table([*rows[0]], [[*row.values()] for row in rows], 3 if study.tuning else 2)
+
+
+def csv_rows(study: Study, column: Column | None = None) -> list[Row]:
+    """`column` is a suite's, which may add published pools."""
+    return [
+        {heading: value for entry in row for heading, value in entry.values.items()}
+        for row in _rows(study, column)
+    ]
+
+
+def texts_of(cell: Cell) -> dict[str | None, str]:
+    """By title, for LaTeX and for a suite's table, which show a few of the columns."""
+    return {entry.title: entry.text for entry in _of_cell(cell, names_baseline=False)}
+
+
+def _rows(study: Study, column: Column | None = None) -> Iterator[list[Entry]]:
+    cells = (column or Column.of(study)).cells
+    pools = {pool.name: pool for pool in study.pools}
+    names_baseline = len({cell.contrast.baseline for cell in cells if cell.contrast}) > 1
+    for cell in cells:
+        name, *others = _of_cell(cell, names_baseline)
+        if cell.published:
+            yield [name, *others, Entry(None, values={"published": True})]
+            continue
+        setting = study.tuning and tuning.describe(study.tuning[cell.pool])
+        row = [name, Entry("Setting" if setting else None, setting or "", {"setting": setting})]
+        row += [*others, *_of_measures(study, cell.pool), *_of_training(study, pools[cell.pool])]
+        yield [*row, Entry(None, values={"published": False} if column else {})]
+
+
+def _of_cell(cell: Cell, names_baseline: bool) -> list[Entry]:
+    judged = cell.contrast
+    verdict: str = cell.verdict or "not judged"
+    if judged and names_baseline:
+        verdict += f" against {judged.baseline}"
+    needs = judged.needs if judged else None
+    return [
+        Entry("Pool", cell.pool, {"pool": cell.pool}),
+        Entry(
+            "Verdict",
+            formats.marked(verdict, cell.marked_runs),
+            {
+                "verdict": cell.verdict,
+                "diverged_runs": cell.marked_runs.get("diverged", 0),
+                "failed_runs": cell.marked_runs.get("failed", 0),
+                "baseline": judged and judged.baseline,
+            },
+        ),
+        Entry(
+            "Test accuracy",
+            formats.percent_interval(cell.accuracy),
+            with_ends("accuracy", cell.accuracy),
+        ),
+        Entry(
+            "Difference, points",
+            formats.points_interval(cell.difference) if judged else "",
+            {
+                **with_ends("difference", cell.difference),
+                "p_holm": judged and judged.p_holm,
+                "margin": judged and judged.margin,
+                "seeds_needed": needs and needs.seeds,
+                "images_needed": needs and needs.images,
+                "parameters": cell.parameters,
+                "network_ratio_to_max": cell.time_ratio.mean,
+            },
+        ),
+    ]
+
+
+def _of_measures(study: Study, pool: str) -> Iterator[Entry]:
+    for name, result in study.measures.items():
+        level = result.pools.get(pool, Interval())
+        judged = study.by_candidate(result.contrasts).get(pool)
+        is_shown = name == BALANCED
+        yield Entry(
+            "Balanced accuracy" if is_shown else None,
+            formats.percent_interval(level),
+            with_ends(name, level),
+        )
+        yield Entry(
+            "Its verdict" if is_shown else None,
+            formats.verdict_and_difference(judged) if judged else "",
+            {f"{name}_verdict": judged and judged.verdict},
+        )
+
+
+def _of_training(study: Study, pool: PoolResult) -> Iterator[Entry]:
+    epochs, missed = pool.to_target.epochs, "never" if pool.per_class else formats.MISSING
+    yield Entry(
+        f"Epochs to {100 * study.target:g}%",
+        missed if epochs is None else f"{epochs:g}",
+        {"lr": pool.settings["train.lr"], "target": study.target, "epochs_to_target": epochs},
+    )
+    for part, time in pool.cost:
+        values = {
+            f"{part}_seconds": time and time.median,
+            f"{part}_ratio_to_max": time and time.ratio_to_max.mean,
+            f"{part}_layout": time and time.layout,
+        }
+        if time and time.clock:
+            values[f"{part}_clock"] = time.clock
+        text = formats.time_and_ratio(time.median, time.ratio_to_max) if time else formats.MISSING
+        yield Entry(f"{part.capitalize()} time", text, values)
+    yield Entry(None, values={"flops": pool.flops, "peak_bytes": pool.peak_bytes})

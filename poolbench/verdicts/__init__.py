@@ -1,0 +1,1 @@
+"""From tables of scores to verdicts. docs/method.md gives the reasoning."""
