@@ -17,8 +17,8 @@ def find_heading(headings: Sequence[str], wanted: Iterable[str]) -> int | None:
 
 
 def find_headings(headings: Sequence[str], wanted: Iterable[str]) -> list[int]:
-    plain = [_plain(heading) for heading in headings]
-    return [plain.index(name) for name in map(_plain, wanted) if name and name in plain]
+    plain = [plain_heading(heading) for heading in headings]
+    return [plain.index(name) for name in map(plain_heading, wanted) if name and name in plain]
 
 
 def named_column(headings: Sequence[str], name: str, key: str) -> int:
@@ -39,5 +39,5 @@ def titles(headings: Sequence[str], columns: Iterable[int]) -> str:
     return ", ".join(headings[column] or str(column + 1) for column in columns)[:400]
 
 
-def _plain(heading: str) -> str:
+def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading).lower()

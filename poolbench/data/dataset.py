@@ -158,7 +158,8 @@ class Dataset:
         if self.groups:
             notes.append(
                 f"There are {self.count_groups(slice(None)):,} groups, by {self.groups.by}. "
-                "Each group stays on one side of every split, and intervals are over groups."
+                "Each group stays on one side of every split, and intervals are over groups. If "
+                "their pictures are not related, set data.group_by to null."
             )
             if shared := len(self._in_several_splits(self.related)):
                 notes.append(
@@ -184,9 +185,17 @@ class Dataset:
         return np.frombuffer(b"".join(hashes), "<u8")
 
     def marks(self, rows: np.ndarray) -> np.ndarray:
-        """(kinds, rows): the digests, and those of the pixels, which hold across kinds of data."""
-        own = self.digests(rows)
-        return np.stack([own, self.cache.pixel_marks[rows]] if self.cache else [own])
+        """(kinds, rows): digests of the files, and of what holds across data: pixels and groups."""
+        marks = [self.digests(rows)]
+        if self.cache:
+            marks.append(self.cache.pixel_marks[rows])
+        if self.groups:
+            names = self.groups.names[rows]
+            hashes = b"".join(
+                hashlib.sha256(ascii(str(name)).encode()).digest()[:8] for name in names
+            )
+            marks.append(np.where(names == "", marks[0], np.frombuffer(hashes, "<u8")))
+        return np.stack(marks)
 
     def thumbnails_of(self, rows: np.ndarray) -> np.ndarray:
         if self.cache:

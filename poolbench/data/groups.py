@@ -1,7 +1,7 @@
 """Groups of related pictures, such as one patient's, which stay on one side of every split."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from ..config.schema import AUTO, FOLDER
 from ..errors import InputError
-from .columns import find_heading, find_headings
+from .columns import find_heading, find_headings, plain_heading
 from .labels import is_missing
 
 GROUP_HEADINGS = [
@@ -34,14 +34,20 @@ def group_columns(headings: Sequence[str], group_by: str | None, used: Iterable[
     return [] if found is None else [found]
 
 
-def group_name(cells: Iterable[Any]) -> str:
-    """From a row's cells in `group_columns`. A lesion stands in where the patient is unknown."""
-    texts = ("" if cell is None else str(cell).casefold() for cell in cells)
-    return next((f"{place} {text}" for place, text in enumerate(texts) if _is_id(text)), "")
+def group_ids(cells: Mapping[str, Any]) -> tuple[str, ...]:
+    """From a row's cells in `group_columns`, by heading: those that are filled, with their kind."""
+    texts = {heading: "" if cell is None else str(cell) for heading, cell in cells.items()}
+    return tuple(
+        f"{plain_heading(heading)} {text.casefold()}"
+        for heading, text in texts.items()
+        if not is_missing(text)
+    )
 
 
-def _is_id(text: str) -> bool:
-    return not (is_missing(text) or is_missing(text.upper()))
+def group_names(ids: Sequence[tuple[str, ...]]) -> np.ndarray:
+    """Each picture's first id. A lesion whose patient is named in another row takes that one."""
+    firsts = {other: found[0] for found in reversed(ids) for other in found[1:]}
+    return np.array([firsts.get(found[0], found[0]) if found else "" for found in ids])
 
 
 def groups_of_paths(files: Sequence[str], group_by: str | None) -> Groups | None:

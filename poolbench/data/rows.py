@@ -13,7 +13,7 @@ from .cache import CacheFile, cached_images, stamp
 from .columns import LABEL_HEADINGS, find_heading, named_column
 from .dataset import Dataset, Part, chosen_classes
 from .decoding import StoredPicture, decode_pictures, tolerant_pillow
-from .groups import Groups, group_columns
+from .groups import Groups, group_columns, group_names
 from .labels import is_missing, refuse_several_labels
 from .listing import part_of_file
 from .request import Options, Request
@@ -31,7 +31,7 @@ class Row(NamedTuple):
     part: Part | None
     number: int  # within its split
     label: int | str | None  # the class's name where it has one; None if it is unlabelled
-    group: str = ""
+    group_ids: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
@@ -139,7 +139,7 @@ def dataset_of_rows(
     groups = None
     if columns and columns.groups:
         groups = Groups(
-            f"column {', '.join(columns.groups)}", np.array([row.group for row in kept])
+            f"column {', '.join(columns.groups)}", group_names([row.group_ids for row in kept])
         )
     return Dataset(
         name=name,
@@ -166,7 +166,7 @@ def dataset_in_files(
     images: Callable[[], Iterable[bytes | np.ndarray]],
     notes: Sequence[str],
     columns: Columns | None = None,
-    groups: Sequence[str] = (),
+    groups: Sequence[tuple[str, ...]] = (),
 ) -> Dataset:
     """`images` and `groups` are in the order of `labels`. Cached images are not read again."""
     name = request.file.stem if request.file else request.folder.name
@@ -178,7 +178,7 @@ def dataset_in_files(
         for number, label in enumerate(own)
     ]
     if groups:
-        rows = [row._replace(group=group) for row, group in zip(rows, groups, strict=True)]
+        rows = [row._replace(group_ids=group) for row, group in zip(rows, groups, strict=True)]
 
     def cache_of(is_kept: list[bool]) -> CacheFile:
         def pictures() -> Iterable[StoredPicture]:

@@ -37,6 +37,8 @@ def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = No
         # A limit only drops images, and so may cut through a group.
         firsts = dataset.originals if purpose.endswith("limit") else related
         rank = _rank(dataset.labels, firsts[rows], stream_seed(config.split_seed, purpose, *stream))
+        if dataset.groups:  # a very large one, such as the patient "unknown", is left for training
+            rank += len(rows) * (np.bincount(rank)[rank] > 2 * count)
         return rows[rank <= np.sort(rank)[:count][-1]] if count and len(rows) else rows[:0]
 
     def without(rows: np.ndarray, others: np.ndarray) -> np.ndarray:

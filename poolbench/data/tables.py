@@ -5,6 +5,7 @@ import io
 import os
 from collections import defaultdict
 from dataclasses import dataclass
+from filecmp import cmp
 from pathlib import Path
 
 import charset_normalizer
@@ -65,7 +66,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    name: str  # its path from the source's folder
+    root: Path  # the source's folder
+    name: str  # its path from there
     folder: str  # the same without the file's name: empty, or ending in a slash
     headings: list[str]  # empty strings where it has no header
     rows: list[Row]
@@ -89,7 +91,10 @@ class Table:
             parts = {*map(part_of, others)} - {None} or {self.part}
             files = [f for f in files if part_of_folder(f) in parts] or files
             files = [f for f in files if {*others} & {*f.split("/")[:-1]}] or files
-        if len(files) == 1:
+        # Kaggle's HAM10000 has each picture in two folders.
+        if files and all(
+            cmp(self.root / files[0], self.root / f, shallow=False) for f in files[1:]
+        ):
             return files[0]
         problem = "and there is no such picture. Add the picture, or remove the row"
         if files:
@@ -126,7 +131,7 @@ def read_table(name: str, index: PictureIndex, file_column: str | None) -> Table
         for line, cells in [*lines.items()][start:]
         if cells[columns[0]] and cells != headings and sum(map(bool, cells)) > 1
     ]
-    return Table(name, folder, headings, rows, columns)
+    return Table(index.folder, name, folder, headings, rows, columns)
 
 
 def _file_columns(rows: list[list[str]], index: PictureIndex, folder: str) -> list[int]:

@@ -10,6 +10,11 @@ class KeepsKeys(nn.Module):
 
     main: str
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, Tensor):  # which would have no effect, as from `functional_call`
+            raise AttributeError(f"{type(self).__name__} has no {name}. Set {self.main}.{name}.")
+        super().__setattr__(name, value)
+
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:
         state, prefix = super().state_dict(*args, **kwargs), kwargs.get("prefix", "")
         inner = f"{prefix}{self.main}."

@@ -182,7 +182,7 @@ def left_out(seen: int, near_copies_checked: bool | None) -> list[str]:
     sentences = []
     if seen:
         sentences.append(
-            f"Another {seen:,} images are left out, since they or near copies were learnt."
+            f"Another {seen:,} images are left out, as copies or groups that were learnt."
         )
     if near_copies_checked is False:
         sentences.append(

@@ -49,7 +49,7 @@ def _finding(contrast: Judged) -> str:
     ends = _TOO_FEW
     if difference.low is not None and difference.high is not None:
         ends = " to ".join(formats.points(end) for end in (difference.low, difference.high))
-    verdict = "the same" if contrast.verdict == "same" else contrast.verdict
+    verdict: str = "the same" if contrast.verdict == "same" else contrast.verdict
     verdict = formats.marked(verdict, contrast.broken_runs)
     return f"{name} is {verdict}, at {formats.points(difference.mean)} points ({ends})"
 

@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 
 
 def with_texts(by_name: Mapping[str, Value]) -> dict[MeasureText, Value]:
-    return {text: by_name[name] for name, text in MEASURE_TEXTS.items() if name in by_name}
+    return {MEASURE_TEXTS[name]: value for name, value in by_name.items()}
 
 
 def further_measures(study: Study) -> dict[MeasureText, MeasureResult]:

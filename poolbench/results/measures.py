@@ -1,4 +1,4 @@
-"""What the names of measures in stored results mean, in the order in which reports show them."""
+"""What the names of measures in stored results mean."""
 
 from typing import NamedTuple
 

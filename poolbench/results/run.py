@@ -102,8 +102,8 @@ class Run(StoredModel):
         return self.format_version < 4 and isinstance(self.spec.model.pretrained, str)
 
     @property
-    def preferred_class_folders(self) -> bool:
-        """Before format 4, they gave the labels even where a table beside them could have."""
+    def guessed_labels(self) -> bool:
+        """Before format 4, of several readings the first usual heading or the folders won."""
         return self.format_version < 4
 
     @classmethod

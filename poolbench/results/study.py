@@ -254,6 +254,7 @@ class Study(StoredModel):
     power: float | None = None
     margin: float | None  # as it was given, from 0 to 1; each contrast has the one that it used
     other_contrasts: int = 0  # of a suite's other tasks, which Holm's correction covers too
+    other_p_values: dict[str, list[float]] = {}  # by measure, of those that were decided
     target: float
     target_baseline: str | None = None  # the pool that the target is derived from, if any
     epochs: int

@@ -20,7 +20,7 @@ from ..results.run import Run, is_run_folder
 from ..results.study import MeasureResult, Study
 from ..training.evaluation import predict_test_set
 from ..training.test_sets import TestSet, load_test_set
-from ..verdicts.rule import judge_together
+from ..verdicts.rule import Difference, judge_together
 from .placement import Placement
 
 
@@ -107,8 +107,12 @@ def judge_answers(
     ):
         scores = {measure.name: answered.scores(measure) for measure in family}
         tables = {name: table.differences(contrasts) for name, table in scores.items()}
-        # A suite's other tasks count too, as undecided contrasts.
-        verdicts = judge_together(tables, margin, study.other_contrasts * len(scores))
+        # A suite's other tasks count too: as they were judged, or else as undecided contrasts.
+        known = [
+            p for name in scores if is_own_test_set for p in study.other_p_values.get(name, [])
+        ]
+        tables["other tasks"] = [Difference("", "", None, p=p) for p in known]
+        verdicts = judge_together(tables, margin, study.other_contrasts * len(scores) - len(known))
         results |= {name: scores[name].result(verdicts[name]) for name in scores}
     return {name: result for name, result in results.items() if result.pools}
 

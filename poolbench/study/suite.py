@@ -67,7 +67,15 @@ def judge_tasks(
     for key, task in tasks.items():
         count, judged = len(task.contrasts), verdicts[key][PRIMARY]
         trained = verdicts[key] | {PRIMARY: judged[:count]}
-        studies.append(summarise(task, command, trained, margin, contrasts - count))
+        others = {
+            measure: [j.p for j in judged[count:]] if measure == PRIMARY else []
+            for measure in trained
+        }
+        for other in verdicts.keys() - {key}:
+            for measure, table in verdicts[other].items():
+                others[measure] += [one.p for one in table]
+        p_values = {measure: sorted(found) for measure, found in others.items() if found}
+        studies.append(summarise(task, command, trained, margin, contrasts - count, p_values))
         added = [
             cell.model_copy(update={"published": True, "contrast": new, "verdict": new.verdict})
             for cell, new in zip(published.cells(key), judged[count:], strict=True)

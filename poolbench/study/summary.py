@@ -94,6 +94,7 @@ def summarise(
     verdicts: dict[str, list[Judged]],
     margin: float | None,
     other_contrasts: int,
+    other_p_values: dict[str, list[float]],
 ) -> Study:
     """`verdicts` are by measure."""
     variants, config, timing, epochs = task.variants, task.config, task.timing, task.epochs
@@ -153,6 +154,7 @@ def summarise(
         power=POWER,
         margin=margin,
         other_contrasts=other_contrasts,
+        other_p_values=other_p_values,
         target=target,
         target_baseline=baseline.name if baseline else None,
         epochs=epochs,

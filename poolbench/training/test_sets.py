@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from ..config.data_names import is_path
 from ..config.schema import AUTO, FOLDER
+from ..data.columns import LABEL_HEADINGS
 from ..data.copies import has_near_copy
 from ..data.dataset import Dataset, find_classes
 from ..data.sources import load_dataset, needs_download
@@ -36,10 +38,13 @@ def choose_test_set(runs: Sequence[Run], source: str | None) -> TestSet:
     is_seen = np.isin(dataset.marks(rows), learnt).any(axis=0)
     if own := _own_data(runs[0]):
         is_seen |= _has_near_copies(test, own, learnt)
-    else:
-        is_seen |= _is_converted_training_picture(test, runs[0])
+    elif not is_seen.any():
+        is_seen = _is_converted_training_picture(test, runs[0], source)
     if is_seen.all():
-        raise InputError(f"--data: every image of {dataset.name} was trained on. Give other data.")
+        raise InputError(
+            f"--data: every image of {dataset.name} was trained on, or its group was. Give other "
+            "data, or other names to groups that are not the same."
+        )
     return TestSet(dataset, rows[~is_seen], False, int(is_seen.sum()), own is not None)
 
 
@@ -79,20 +84,24 @@ def load_test_set(run: Run, source: str | None) -> TestSet:
 
 
 def _load(run: Run, source: str) -> Dataset:
-    """With the run's columns and groups where the data has them, and else with its own."""
-    config = run.spec.data.model_copy(update={"source": source})
-    groups: dict[str, str | None] = {"group_by": config.group_by and AUTO}
-    columns: dict[str, str | None] = {"file_column": None, "label_column": None}
-    changes = [{}, groups, columns]
-    if run.preferred_class_folders:
-        changes.append({"label_column": FOLDER})
-    attempts = [config.model_copy(update=change) for change in changes]
-    last = config.model_copy(update=columns | groups)
-    for attempt in attempts:
-        if attempt != last:
-            with suppress(InputError):
-                return load_dataset(attempt, rendering=run.spec.rendering)
-    return load_dataset(last, rendering=run.spec.rendering)
+    """With the run's columns and groups where the data has them, and else with the usual ones."""
+    config, errors = run.spec.data, []
+    labels = [config.label_column]
+    if config.label_column or run.guessed_labels:
+        labels += [*LABEL_HEADINGS, "y", FOLDER]
+    files, groups = [config.file_column, None], [config.group_by, config.group_by and AUTO]
+    for label, file, group_by in dict.fromkeys(product(labels, files, groups)):
+        changes = {
+            "source": source,
+            "label_column": label,
+            "file_column": file,
+            "group_by": group_by,
+        }
+        try:
+            return load_dataset(config.model_copy(update=changes), rendering=run.spec.rendering)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _own_data(run: Run) -> Dataset | None:
@@ -115,8 +124,10 @@ def _has_near_copies(test: TestSet, own: Dataset, learnt: np.ndarray) -> np.ndar
     return found
 
 
-def _is_converted_training_picture(test: TestSet, run: Run) -> np.ndarray:
-    """Data with the names of all the run's test files is its own data, saved in another format."""
+def _is_converted_training_picture(test: TestSet, run: Run, source: str | None) -> np.ndarray:
+    """The run's own data has all its test files' names: in its place, or with other extensions."""
+    if source != run.spec.data.source and np.isin(run.arrays["ids"], test.dataset.ids).any():
+        return np.zeros(len(test.rows), bool)
     names, tested = (
         [str(PurePosixPath(file).with_suffix("")) for file in files if "." in file]
         for files in (test.dataset.ids[test.rows], run.arrays["ids"])

@@ -18,6 +18,7 @@ from samples import bars
 import poolbench
 from poolbench.measures import MEASURES
 from poolbench.measures.base import Measure
+from poolbench.results.measures import MEASURE_TEXTS, MeasureText
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 pytestmark = pytest.mark.usefixtures("tiny")
@@ -89,12 +90,14 @@ def test_a_call_leaves_the_callers_state_and_does_not_depend_on_it():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: poolbench.compare("tiny.yaml", jobs=0), "--jobs is 0"),
+        (lambda: poolbench.compare("tiny.yaml", jobs=0), "^jobs is 0"),
         (lambda: poolbench.compare([]), "is empty"),
-        (lambda: poolbench.train(threads="two"), "--threads"),
+        (lambda: poolbench.train(threads="two"), "^threads is"),
+        (lambda: poolbench.train(pool="mine"), r"add plugins='FILE'\.$"),
+        (lambda: poolbench.train(pool=["max", "avg"]), "^pool: train takes one"),
         (lambda: poolbench.train(settings={"train.rate": 1}), "not a setting"),
         (lambda: poolbench.compare({"seeds": 2}), "dict is not a path"),
-        (lambda: poolbench.train("tiny.yaml", out=3), "--out: int is not a path"),
+        (lambda: poolbench.train("tiny.yaml", out=3), "^out: int is not a path"),
         (lambda: poolbench.load("bars"), "holds no result"),
         (lambda: poolbench.load("tiny.yaml"), "is not JSON"),
     ],
@@ -115,9 +118,13 @@ def test_a_failed_run_raises_with_the_study():
     assert [pool.seeds[0].status for pool in raised.value.result.pools] == ["done", "failed"]
 
 
-def test_a_new_measure_is_stored_judged_and_reported_with_no_other_change():
+def test_a_new_measure_is_stored_judged_and_reported_by_shared_code(monkeypatch):
+    monkeypatch.setitem(
+        MEASURE_TEXTS, "mirrored", MeasureText("Accuracy when mirrored", "Mirrored.")
+    )
+
     class Mirrored(Measure):
-        name, title, description = "mirrored", "Accuracy when mirrored", "Left and right swap."
+        name = "mirrored"
 
         def predict(self, predictor):
             return {"mirrored": predictor.predict(lambda x, rows: x.flip(3))}

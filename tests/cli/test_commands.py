@@ -12,7 +12,7 @@ from poolbench.results.profile import Profile
 from poolbench.results.run import Run
 from poolbench.training.loop import Training
 
-SCORE = ("accuracy", "loss", "samples", "classes", "confusion", "consistency", "deformation")
+SCORE = ("accuracy", "loss", "samples", "classes", "confusion", "measures")
 PLUGIN = """
 import poolbench
 from torch import nn
@@ -43,7 +43,8 @@ def plugin(isolated):
 
 def test_train_then_evaluate(cli):
     line = "train tiny.yaml --pool seam --seed 3 --set report.pictures=true --out run --json"
-    trained, scored = cli(line).json, cli("evaluate run --json").json
+    trained = cli(line).json
+    scored = cli("evaluate run --measure consistency,deformed_accuracy --json").json
     assert [trained[key] for key in SCORE] == [scored[key] for key in SCORE]
     assert np.trace(scored["confusion"]) / scored["samples"] == scored["accuracy"]
     assert "| Class | Images | Precision | Recall | F1 |" in Path("run/evaluation.md").read_text()
@@ -59,9 +60,9 @@ def test_a_run_without_the_newer_arrays_is_reused_and_evaluated(cli):
     whole, run = cli(line).json, Run.open(Path("run"))
     kept = ("ids", "labels", "predictions", "losses", "learnt")
     run.save_finished(run.weights(), {key: run.arrays[key] for key in kept})
-    assert cli(line).json["consistency"] is None
+    assert cli(line).json["measures"] == {}
     assert "deformation" not in Path("run/report.md").read_text()
-    assert cli("evaluate run --json").json["deformation"] == whole["deformation"]
+    assert cli("evaluate run --json").json["measures"].items() >= whole["measures"].items()
     assert "| Consistency under shifts | " in Path("run/evaluation.md").read_text()
     assert Path("run/figures/evaluation-deformation.png").exists()
 

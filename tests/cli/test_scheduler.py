@@ -7,8 +7,9 @@ import psutil
 import pytest
 from processes import STUDY, dask_cluster, dask_process, killing, outcomes
 
-from poolbench.api import comparison
+from poolbench.api import plan as plans
 from poolbench.study import placement
+from poolbench.study.plan import Experiment
 
 dask = pytest.importorskip("dask")
 pytest.importorskip("distributed")
@@ -42,14 +43,17 @@ def test_a_killed_dask_worker_changes_no_number(cli, address):
 def test_the_workers_gpu_trains_though_this_machine_has_none(cli, address, monkeypatch):
     monkeypatch.setattr("poolbench.devices.count_gpus", lambda: 0)
     monkeypatch.setattr(placement, "_gpus_of_first_free_worker", lambda *_: 1)
-    planned, lines = [], comparison._describe
+    planned, lines = [], plans.describe_comparison
+    monkeypatch.setattr(plans, "describe_comparison", lambda job: planned.append(job) or lines(job))
+    layouts = []  # the worker, which has no GPU either, would fail its check of a step
     monkeypatch.setattr(
-        comparison, "_describe", lambda job, at: planned.append(job) or lines(job, at)
+        Experiment, "layout", property(lambda e: layouts.append(e.cluster) or ("nchw", None))
     )
     options = "--device auto --set train.precision=tf32 --dry-run"
     plan = cli(f"{STUDY} --scheduler {address} {options}").stderr
     assert "cuda to train; this machine times, on cpu" in plan
     [job] = planned
+    assert layouts and all(layouts)
     assert job.device == "cpu" and {step.job.spec.device for step in job.steps} == {"cuda"}
 
 

@@ -1,6 +1,7 @@
 """Related pictures stay on one side of every split, and count as one sample."""
 
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -135,7 +136,56 @@ def test_every_interval_of_a_study_is_over_its_groups(tiny):
     again = poolbench.evaluate(study, measures="consistency", margin=1).measures["accuracy"]
     assert dict(again.contrasts[0].difference) == pytest.approx(expected)
     gate = poolbench.compare("tiny.yaml", out="gate", baseline=study, **options).gate
-    unchanged = Estimate.of(np.zeros((2, PATIENTS)), folds=2).interval()
-    assert gate.pools[0].difference.high == pytest.approx(unchanged.high)
+    assert gate.pools[0].verdict == "same"
+    with pytest.raises(InputError, match="under 10 test groups"):
+        few = poolbench.compare("tiny.yaml", data="d", pools="max", out="few")
+        poolbench.compare("tiny.yaml", data="d", pools="max", baseline=few)
     run = runs["max"][0][0]
     assert run.score.interval.low == wilson_interval(run.accuracy, PATIENTS // 2).low
+
+
+def test_a_lesion_joins_its_patient_where_a_row_names_none():
+    write(FLAT, "file,label,patient_id,lesion_id", "{file},{label},p{patient}v{view},l{patient}")
+    table = Path("d/info.csv")
+    table.write_text(re.sub(r"p\d+v[12],", ",", table.read_text()))
+    assert load("d").count_groups(slice(None)) == PATIENTS
+
+
+@pytest.mark.parametrize("source", ["d", "d/truth.csv"])
+def test_the_groups_may_be_in_a_second_table(source):
+    write(FLAT, "image,lesion_id,sex", "{file},{patient},s{view}")
+    labels = [f"p{patient}_{view},{'ab'[patient % 2]}" for patient, view in ROWS]
+    Path("d/truth.csv").write_text("\n".join(["image,finding", *labels]))
+    dataset = load(source)
+    assert (dataset.classes, dataset.count_groups(slice(None))) == (["a", "b"], PATIENTS)
+
+
+def test_one_very_large_group_is_trained_on():
+    write(FLAT, "file,label,patient", "{file},{label},{patient}")
+    table = Path("d/info.csv")
+    table.write_text(re.sub(r"(?m),(1\d|[6-9])$", ",unknown", table.read_text()))
+    for seed in range(10):
+        assert len(split(load("d"), DataConfig(split_seed=seed), seed=0).test) == 12
+
+
+def test_new_pictures_of_patients_that_were_learnt_are_left_out(tiny):
+    run = poolbench.train("tiny.yaml", data=write(*FORMS["a usual heading"][0]))
+    for patient in range(PATIENTS):
+        save(blobs(1000 + patient, side=12), f"later/{patient}.png")
+    rows = [f"{patient}.png,{'ab'[patient % 2]},{patient}" for patient in range(PATIENTS)]
+    Path("later/info.csv").write_text("\n".join(["file,label,patient_id", *rows]))
+    score = poolbench.evaluate(run, data="later", measures="consistency")
+    assert (score.samples, score.seen_in_training) == (4, 16)
+
+
+def test_other_data_is_never_scored_against_another_column(tiny):
+    write(FLAT, "file,smiling,male", "{file},{label},{view}")
+    run = poolbench.train("tiny.yaml", data="d", settings={"data.label_column": "smiling"})
+    for number in range(8):
+        save(blobs(1000 + number, side=12), f"other/{number}.png")
+    rows = "".join(f"{number}.png,{'ab'[number % 2]}\n" for number in range(8))
+    Path("other/info.csv").write_text(f"file,male\n{rows}")
+    with pytest.raises(InputError, match="no column smiling"):
+        poolbench.evaluate(run, data="other")
+    Path("other/info.csv").write_text(f"file,label\n{rows}")
+    assert poolbench.evaluate(run, data="other", measures="consistency").samples == 8

@@ -1,5 +1,6 @@
 """Labels in a CSV or TSV file, as spreadsheets and data set authors save them."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -99,6 +100,7 @@ def test_a_competitions_unlabelled_test_pictures_are_not_data():
         table(row="{file},{odd}"),
         table("file,width,source", "{file},{n},web"),
         table(rows=[0, 2]),
+        table("path,noisy_0,noisy_50", "{file},batch{odd},batch1").replace("1\n", "0\n", 2),
         "epoch,loss\n1,0.5\n2,0.4\n",
     ],
 )
@@ -215,3 +217,14 @@ def test_a_table_without_labels_is_named_where_there_are_no_class_folders():
     files = [f"{n}.png" for n in range(6)]
     with pytest.raises(InputError, match=r"Name one of file, width in data\.label_column"):
         load(folder(files, info=table("file,width", "{n}.png,1{n}")))
+
+
+def test_a_test_table_may_spell_its_heading_otherwise():
+    dataset = load(folder(train=table(rows=range(4)), test=table("file,Label", rows=[4, 5])))
+    assert sorted(dataset.ids[dataset.is_test]) == FILES[4:]
+
+
+def test_a_name_may_fit_two_identical_files():
+    root = folder(labels=table(row="00{n}.png,{label}"))
+    shutil.copytree(root / "images/batch0", root / "images/Batch_0")
+    assert labels_by_shade(load(root)) == LABELS

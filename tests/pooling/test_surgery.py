@@ -124,3 +124,11 @@ def test_a_network_with_computed_weights_swaps_and_trains(change):
     assert all(p.grad is None for p in model.parameters())
     model.load_state_dict(new.state_dict())
     new.load_state_dict(model.state_dict())
+
+
+def test_a_weight_that_is_set_beside_the_convolution_is_an_error():
+    new = swap(network(), "blur", images(), "all")
+    with pytest.raises(AttributeError, match=r"Set conv\.weight"):
+        torch.func.functional_call(new, new.state_dict(), images())
+    weights = {name: 0 * weight for name, weight in new.named_parameters()}
+    assert not torch.func.functional_call(new, weights, images()).any()

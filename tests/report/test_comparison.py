@@ -41,10 +41,10 @@ def report_of(*variants):
 def test_robustness_is_judged_apart_from_accuracy_and_only_where_it_was_stored():
     variants = variant("max", 12, 60, (24, 48)), variant("up", 12, 90, (48, 72)), variant("old")
     summary = study_of(*variants)
-    found = summary.robustness
-    assert found.strengths == [0.02, 0.04]
-    assert [(c.candidate, c.verdict) for c in found.consistency] == [("up", "better")]
-    assert [(c.difference.mean, c.verdict) for c in found.deformed] == [(-0.2, "worse")]
+    shifted, deformed = summary.measures["consistency"], summary.measures["deformed_accuracy"]
+    assert deformed.strengths == [0.02, 0.04]
+    assert [(c.candidate, c.verdict) for c in shifted.contrasts] == [("up", "better")]
+    assert [(c.difference.mean, c.verdict) for c in deformed.contrasts] == [(-0.2, "worse")]
     assert summary.contrasts[0].verdict == "unclear"
     _, up, old = measures.level_table(summary).rows
     assert [cell[:5] for cell in up] == ["up", "90.0%", "75.0%", "50.0%", "60.0%", "40.0%"]
@@ -90,7 +90,7 @@ def test_many_pools_get_a_short_headline_few_caveats_and_their_own_colours():
     assert headline.headline(summary) == (
         "Against max (83.3% on made up), in points, of 14 pools, 1 is better: p0 at +16.7 (+9.7 to "
         "+23.6); 2 are worse: p2 at -43.3 (-52.5 to -34.2), p1 at -33.3 (-42.0 to -24.6); 11 are "
-        "unclear, at +0.0 (-1.7 to +1.7)."
+        "unclear, at +0.0 (-1.7 to +1.7). The same means within 0.5 points."
     )
     assert len(caveats.qualifications(summary)) == 3  # sizes, timing, needs
     panels = comparison._panels(summary.pools).values()

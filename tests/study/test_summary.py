@@ -38,6 +38,7 @@ def test_verdicts_and_the_headline():
     assert headline.headline(summary) == (
         "Against max (85.0% on made up), up is better, at +15.0 points (+8.3 to +21.7); down is "
         "worse, at -15.0 points (-21.7 to -8.3); near is unclear, at +0.8 points (-1.5 to +3.2)."
+        " The same means within 0.5 points."
     )
     assert summary.contrasts[0].loss_difference.mean == pytest.approx(-0.15)
     stored = base64.b64decode(summary.pools[0].seeds[0].correct)

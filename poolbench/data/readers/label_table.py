@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ...config.schema import AUTO, FOLDER
 from ...errors import InputError
-from ..columns import titles
+from ..columns import find_heading, titles
 from ..dataset import Dataset, Part, caseless
-from ..groups import group_columns, group_name
+from ..groups import group_columns, group_ids, group_names
 from ..labels import is_missing, refuse_several_labels
 from ..listing import part_of, part_of_folder, words_of
 from ..picture_files import FileGroups, PictureFiles, left_out_notes
@@ -44,40 +44,44 @@ def read_label_table(request: Request) -> Dataset | None:
     """The table that is given as the source. Its pictures are looked for under its folder."""
     if not request.file or not request.file.name.lower().endswith((*_EXTENSIONS, ".txt")):
         return None
-    table = read_table(request.file.name, PictureIndex(request), request.options.file_column)
+    index = PictureIndex(request)
+    table = read_table(request.file.name, index, request.options.file_column)
     if table is None:
         raise InputError(
             f"data.source: no column of {request.file} names pictures under {request.folder}. "
             "Give their paths from that folder, or move the table to a folder above them."
         )
-    return _read(request, [table])
+    beside = (read_table(name, index, None) for name in _table_names(request) if name != table.name)
+    return _read(request, [table], [table, *filter(None, beside)])
+
+
+def _table_names(request: Request) -> list[str]:
+    names = (name for name in request.listing.others if name.lower().endswith(_EXTENSIONS))
+    return [name for name in names if "submission" not in name.lower()]
 
 
 def read_label_tables_in_folder(request: Request) -> Dataset | None:
     """The one table of labels in a folder, or one for each split, unless class folders agree."""
     options, pictures = request.options, request.listing.pictures
-    names = [
-        name
-        for name in request.listing.others
-        if name.lower().endswith(_EXTENSIONS) and "submission" not in name.lower()
-    ]
-    if not names or not pictures:
+    if not pictures or not (names := _table_names(request)):
         return None
     index = PictureIndex(request)
     found = [table for name in names if (table := read_table(name, index, options.file_column))]
     if not found:
         return None
     tables = [table for table in found if _gives_labels(table, pictures, options.label_column)]
+    # A table of patients beside one of labels gives only the groups.
+    tables = [table for table in tables if _is_meant(table, options.label_column)] or tables
     if train := next((table for table in tables if table.part == "train"), None):
         heading = train.headings[choose_label_columns(train, options.label_column)[0]]
-        tables = [table for table in tables if table.part != "test" or heading in table.headings]
+        tables = [table for table in tables if table.part != "test" or _has_column(table, heading)]
     # A list of a few pictures, such as a model's mistakes, is not the data.
     labelled = sum(part_of_folder(file) != "test" for file in pictures)
     if 2 * sum(len(table.rows) for table in tables) < labelled and not options.label_column:
         tables = [table for table in tables if train or _is_named_labels(table)]
     if not tables:
         dataset = read_class_folders(request, _groups(found, options, {}))
-        return dataset or _read(request, found[:1])  # which says what the table lacks
+        return dataset or _read(request, found[:1], found)  # which says what the table lacks
     parts = {table.part for table in tables}
     if len(tables) > 1 and (None in parts or len(parts) < len(tables)):
         raise InputError(
@@ -100,16 +104,33 @@ def _gives_labels(table: Table, pictures: list[str], label_column: str | None) -
         return False  # one class folder's own metadata
     related = group_columns(table.headings, AUTO, ()) if _class_folders(table) > 1 else []
     readings = [reading for reading in label_readings(table) if reading[0] not in related]
-    return not all(_repeats_class_folders(table, reading) for reading in readings)
+    repeating = [reading for reading in readings if _repeats_class_folders(table, reading)]
+    # Beside such a column, one of the same classes is a variant, as Imagenette's noisy labels are.
+    classes = {label for reading in repeating for label in labels_of(table, reading)}
+    others = (reading for reading in readings if reading not in repeating)
+    return any(
+        not classes >= {*labels_of(table, r)} or all(map(str.isdigit, classes)) for r in others
+    )
+
+
+def _is_meant(table: Table, label_column: str | None) -> bool:
+    if label_column:
+        return _has_column(table, label_column)
+    return bool(table.part or _is_named_labels(table) or headed_label_columns(table))
+
+
+def _has_column(table: Table, heading: str) -> bool:
+    return heading in table.headings or find_heading(table.headings, [heading]) is not None
 
 
 def _refuse_if_folders_could_be_classes(table: Table) -> None:
-    is_meant = table.part or _is_named_labels(table) or headed_label_columns(table)
-    if not is_meant and _class_folders(table) > 1:
-        columns = titles(table.headings, (c for own in label_readings(table) for c in own))
+    if not _is_meant(table, None) and _class_folders(table) > 1:
+        related = group_columns(table.headings, AUTO, ())
+        columns = (c for reading in label_readings(table) for c in reading if c not in related)
         raise InputError(
             f"data.source: both {table.name} and the folders could give the classes. Set "
-            f"data.label_column to one of its columns ({columns}), or to folder."
+            f"data.label_column to one of its columns ({titles(table.headings, columns)}), or to "
+            "folder."
         )
 
 
@@ -169,19 +190,25 @@ def _without_placeholders(entries: list[_Entry], options: Options) -> list[_Entr
 
 def _groups(tables: list[Table], options: Options, used: dict[str, Reading]) -> FileGroups | None:
     """From any table that names the pictures. `used` has each table's columns of labels."""
-    names, headings = {}, dict[str, None]()
+    ids: dict[str, tuple[str, ...]] = {}
+    headings: list[str] = []
     for table in tables:
         taken = [*table.file_columns, *used.get(table.name, ())]
-        if columns := group_columns(table.headings, options.group_by, taken):
-            headings[titles(table.headings, columns)] = None
-            for row in table.rows:
-                name = group_name(clean_cell(row.cells[column]) for column in columns)
-                if name and row.files:
-                    names[table.file_of(row)] = name
-    return FileGroups(f"column {' or '.join(headings)}", names) if names else None
+        columns = {
+            table.headings[c]: c for c in group_columns(table.headings, options.group_by, taken)
+        }
+        headings += columns
+        for row in table.rows if columns else ():
+            found = group_ids(
+                {key: clean_cell(row.cells[column]) for key, column in columns.items()}
+            )
+            if found and row.files:
+                ids[table.file_of(row)] = (*ids.get(table.file_of(row), ()), *found)
+    names = dict(zip(ids, group_names([*ids.values()]), strict=True))
+    return FileGroups(f"column {', '.join(dict.fromkeys(headings))}", names) if names else None
 
 
-def _read(request: Request, tables: list[Table], beside: Iterable[Table] = ()) -> Dataset:
+def _read(request: Request, tables: list[Table], found: list[Table]) -> Dataset:
     options, notes = request.options, []
     readings = {table.name: choose_label_columns(table, options.label_column) for table in tables}
     by_file: dict[str, _Entry] = {}
@@ -219,8 +246,8 @@ def _read(request: Request, tables: list[Table], beside: Iterable[Table] = ()) -
         refuse_several_labels(files)
     others = [] if request.file else [f for f in request.listing.others if f not in readings]
     notes += left_out_notes(replace(request.listing, others=others), files, "without a label")
-    groups = _groups([*beside] or tables, options, readings)
-    found = PictureFiles(
+    groups = _groups(found, options, readings)
+    pictures = PictureFiles(
         request.folder.name, request.folder, files, parts, notes=notes, groups=groups
     )
-    return replace(found.decode(options), has_columns=True)
+    return replace(pictures.decode(options), has_columns=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...errors import InputError
 from ..dataset import Dataset, Part
-from ..groups import group_name
+from ..groups import group_ids
 from ..request import Request
 from ..rows import Unusable, choose_columns, class_names, class_of, dataset_in_files, files_by_part
 
@@ -22,7 +22,7 @@ def read_parquet(request: Request) -> Dataset | None:
         return None
     paths, notes = files_by_part(request.folder, files, _SHARD_NUMBER)
     labels: dict[Part | None, list[int | str | None]] = {}
-    image_columns, names, groups = {}, list[str](), list[str]()
+    image_columns, names, groups = {}, list[str](), list[tuple[str, ...]]()
     first_columns = None
     for path, part in paths.items():
         with _opened(path) as file:
@@ -39,7 +39,7 @@ def read_parquet(request: Request) -> Dataset | None:
         # Each file's own names where it has them, since two splits may number them differently.
         own, image_columns[path] = named.get(columns.label, names), columns.image
         labels.setdefault(part, []).extend(class_of(row[columns.label], own, part) for row in rows)
-        groups += [group_name(row[column] for column in columns.groups) for row in rows]
+        groups += [group_ids({key: row[key] for key in columns.groups}) for row in rows]
         names, first_columns = names or own, first_columns or columns
 
     def images() -> Iterator[bytes]:

@@ -26,7 +26,7 @@ from ...storage import checksum
 from ..cache import CacheFile, Decoded, DecodedImage, cached_images
 from ..dataset import PART_NAMES, Dataset, Part
 from ..decoding import decoded_image, mixed_sizes, pixel_fingerprint, tolerant_pillow
-from ..groups import group_name
+from ..groups import group_ids
 from ..rendering import channels_of, choose_rendering, needs_of, picture_of, render
 from ..request import Options
 from ..resizing import MAX_PIXELS
@@ -182,7 +182,7 @@ def _class_names(dataset: Any) -> dict[str | None, list[str]]:
 
 def _fields(
     row: Any, with_names: list[str], options: Options
-) -> tuple[Any, Any, str, Columns | None]:
+) -> tuple[Any, Any, tuple[str, ...], Columns | None]:
     """A row's image, label and group, and their keys if the row is a dict."""
     if isinstance(row, Mapping):
         row = {str(key): value for key, value in row.items()}
@@ -190,11 +190,11 @@ def _fields(
             k for k, v in row.items() if isinstance(v, Image.Image) or getattr(v, "ndim", 0) > 1
         ]
         columns = choose_columns(list(row), images, with_names, options)
-        group = group_name(row[key] for key in columns.groups)
+        group = group_ids({key: row[key] for key in columns.groups})
         return row[columns.image], row[columns.label], group, columns
     if not isinstance(row, tuple | list) or len(row) != 2:
         raise Unusable(f"this {type(row).__name__} is no pair or dict. Return (image, label)")
-    return row[0], row[1], "", None
+    return row[0], row[1], (), None
 
 
 def _picture(image: Any) -> Image.Image:
