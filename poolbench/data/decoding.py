@@ -22,7 +22,7 @@ from ..results.rendering import Rendering
 from .cache import Decoded, DecodedImage, Shape
 from .copies import thumbnail
 from .rendering import (
-    Needs,
+    RenderingNeeds,
     channels_first,
     channels_of,
     choose_rendering,
@@ -110,7 +110,7 @@ def decode_pictures(
         depends = [not isinstance(header, str) and header[1] for header in headers]
         dependent = compress(sources(), depends) if any(depends) else ()
         needs = _attempt_all(lambda source: needs_of(_open(source)[0]), dependent, _AT_ONCE)
-        rendering = choose_rendering((n for n in needs if isinstance(n, Needs)), count)
+        rendering = choose_rendering((n for n in needs if isinstance(n, RenderingNeeds)), count)
 
     def decode(source: Source) -> DecodedImage:
         picture, content = _open(source)

@@ -32,7 +32,7 @@ _HIDDEN_SHARE = 0.01  # a background may hide so many of the pictures
 
 
 @dataclass(frozen=True, slots=True)
-class Needs:
+class RenderingNeeds:
     """What one picture asks of the rendering."""
 
     value_range: tuple[int, int] | None = None  # where it has over 8 bits
@@ -65,18 +65,18 @@ def depends_on_rendering(picture: Image.Image) -> bool:
     return is_deep or picture.has_transparency_data or _is_deep_colour(picture)
 
 
-def needs_of(picture: Image.Image) -> Needs:
+def needs_of(picture: Image.Image) -> RenderingNeeds:
     if (values := _deep_values(picture)) is not None:
-        return Needs(value_range=(int(values.min()), int(values.max())))
+        return RenderingNeeds(value_range=(int(values.min()), int(values.max())))
     if not picture.has_transparency_data:
-        return Needs()
+        return RenderingNeeds()
     black, white = (max(ImageStat.Stat(_over(picture, level)).stddev[:3]) for level in (0, 255))
     if min(black, white) >= _HIDDEN_CONTRAST * max(black, white):
-        return Needs()
-    return Needs(hidden_on=0 if black < white else 255)
+        return RenderingNeeds()
+    return RenderingNeeds(hidden_on=0 if black < white else 255)
 
 
-def choose_rendering(needs: Iterable[Needs], pictures: int) -> Rendering:
+def choose_rendering(needs: Iterable[RenderingNeeds], pictures: int) -> Rendering:
     """The least even bit depth that holds all values, and a background that hides no pictures."""
     needs, chosen = list(needs), {}
     if ranges := [need.value_range for need in needs if need.value_range]:

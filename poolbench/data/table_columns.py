@@ -7,7 +7,7 @@ from ..errors import InputError
 from .columns import LABEL_HEADINGS, find_heading, find_headings, named_column, titles
 from .dataset import PART_NAMES, Part, caseless
 from .listing import PART_WORD
-from .tables import Table
+from .tables import PictureTable
 
 _SPLIT_HEADINGS = ("split", "subset", "partition")
 
@@ -25,14 +25,14 @@ def part_named(cell: str) -> Part | None:
     return PART_NAMES[found[1]] if found else None
 
 
-def split_column(table: Table) -> int | None:
+def split_column(table: PictureTable) -> int | None:
     for column in range(len(table.headings)):
         if (values := table.values(column)) and all(map(part_named, values)):
             return column
     return find_heading(table.headings, _SPLIT_HEADINGS)
 
 
-def headed_label_columns(table: Table) -> list[int]:
+def headed_label_columns(table: PictureTable) -> list[int]:
     """Those with a usual heading for labels. `label` itself leaves no doubt."""
     found = [
         c for c in find_headings(table.headings, LABEL_HEADINGS) if c not in table.file_columns
@@ -40,7 +40,7 @@ def headed_label_columns(table: Table) -> list[int]:
     return found[:1] if find_heading(table.headings, ["label"]) in found else found
 
 
-def label_readings(table: Table) -> list[Reading]:
+def label_readings(table: PictureTable) -> list[Reading]:
     """Each way to read labels from the table. Columns that give the same classes count once."""
     others = sorted({*range(len(table.headings))} - {*table.file_columns, split_column(table)})
     values = {column: {*map(clean_cell, table.values(column))} for column in others}
@@ -61,7 +61,7 @@ def label_readings(table: Table) -> list[Reading]:
     return [*by_classes.values()]
 
 
-def choose_label_columns(table: Table, label_column: str | None) -> Reading:
+def choose_label_columns(table: PictureTable, label_column: str | None) -> Reading:
     if label_column:
         return [named_column(table.headings, label_column, "data.label_column")]
     readings = label_readings(table)
@@ -81,18 +81,18 @@ def choose_label_columns(table: Table, label_column: str | None) -> Reading:
     )
 
 
-def labels_of(table: Table, reading: Reading) -> list[str]:
+def labels_of(table: PictureTable, reading: Reading) -> list[str]:
     """Each row's label, which is empty where a one-hot row has no 1."""
     if len(reading) == 1:
         return [*map(clean_cell, table.cells(reading[0]))]
     return [clean_cell(table.headings[ones[0]]) if ones else "" for ones in _ones(table, reading)]
 
 
-def _is_one_hot(table: Table, columns: list[int]) -> bool:
+def _is_one_hot(table: PictureTable, columns: list[int]) -> bool:
     """No row has two ones, and most have one, which rare flags such as `blurred` do not."""
     counts = [len(ones) for ones in _ones(table, columns)]
     return max(counts) == 1 and sum(counts) >= 0.9 * len(counts)
 
 
-def _ones(table: Table, columns: list[int]) -> list[list[int]]:
+def _ones(table: PictureTable, columns: list[int]) -> list[list[int]]:
     return [[c for c in columns if clean_cell(row.cells[c]) == "1"] for row in table.rows]

@@ -58,19 +58,19 @@ def _without_zeros(name: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TableRow:
     line: int
     cells: list[str]
     files: list[str]  # the pictures that it could mean
 
 
 @dataclass(frozen=True)
-class Table:
+class PictureTable:
     root: Path  # the source's folder
     name: str  # its path from there
     folder: str  # the same without the file's name: empty, or ending in a slash
     headings: list[str]  # empty strings where it has no header
-    rows: list[Row]
+    rows: list[TableRow]
     file_columns: list[int]  # each names other pictures; the rows are read by the first
 
     @property
@@ -78,7 +78,7 @@ class Table:
         """The split that its name or its folder's name mentions."""
         return part_of_file(self.name)
 
-    def file_of(self, row: Row) -> str:
+    def file_of(self, row: TableRow) -> str:
         """The one picture that a row names."""
         if len(self.file_columns) > 1:
             raise InputError(
@@ -110,7 +110,7 @@ class Table:
         return {cell for cell in self.cells(column) if not is_missing(cell)}
 
 
-def read_table(name: str, index: PictureIndex, file_column: str | None) -> Table | None:
+def read_table(name: str, index: PictureIndex, file_column: str | None) -> PictureTable | None:
     """None if no column names pictures."""
     lines, folder = _read_cells(index.folder / name), name[: name.rfind("/") + 1]
     sample = [*lines.values()][:_ROWS_TO_JUDGE_BY]
@@ -127,11 +127,11 @@ def read_table(name: str, index: PictureIndex, file_column: str | None) -> Table
     if file_column:
         columns = [named_column(headings, file_column, "data.file_column")]
     rows = [
-        Row(line, cells, index.find(cells[columns[0]], folder))
+        TableRow(line, cells, index.find(cells[columns[0]], folder))
         for line, cells in [*lines.items()][start:]
         if cells[columns[0]] and cells != headings and sum(map(bool, cells)) > 1
     ]
-    return Table(index.folder, name, folder, headings, rows, columns)
+    return PictureTable(index.folder, name, folder, headings, rows, columns)
 
 
 def _file_columns(rows: list[list[str]], index: PictureIndex, folder: str) -> list[int]:

@@ -11,7 +11,7 @@ class Accuracy(Measure):
     name = "accuracy"
 
     def scores(self, answers: Answers) -> np.ndarray:
-        return np.asarray(answers.predictions == answers.labels, float)
+        return answers.score(answers.predictions)
 
 
 class BalancedAccuracy(Accuracy):

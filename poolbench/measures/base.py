@@ -5,6 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
+from ..objectives import Objective
+from ..objectives.classification import CLASSIFICATION
 from ..results.run import Arrays, Run
 from .predicting import Predictor
 
@@ -17,6 +19,11 @@ class Answers:
     predictions: np.ndarray  # (images,), of the kept weights
     by_epoch: np.ndarray  # (epochs, images) predictions
     arrays: Arrays  # those that the measures stored
+    objective: Objective = CLASSIFICATION
+
+    def score(self, predictions: np.ndarray) -> np.ndarray:
+        """(..., images) floats, for any predictions on these images."""
+        return self.objective.item_scores(predictions, self.labels)
 
     @property
     def groups(self) -> np.ndarray | None:

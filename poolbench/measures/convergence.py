@@ -9,4 +9,4 @@ class AreaUnderCurve(Measure):
     name = "area_under_curve"
 
     def scores(self, answers: Answers) -> np.ndarray:
-        return np.asarray((answers.by_epoch == answers.labels).mean(axis=0))
+        return np.asarray(answers.score(answers.by_epoch).mean(axis=0))

@@ -37,7 +37,7 @@ class Corruption(Measure):
 
     def scores(self, answers: Answers) -> np.ndarray | None:
         predictions = answers.arrays.get(self.name)
-        return None if predictions is None else np.asarray(predictions == answers.labels)
+        return None if predictions is None else answers.score(predictions)
 
     def strengths(self, answers: Answers) -> list[float]:
         return list(self.levels)

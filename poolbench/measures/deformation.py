@@ -31,7 +31,7 @@ class DeformedAccuracy(Measure):
 
     def scores(self, answers: Answers) -> np.ndarray | None:
         predictions = answers.arrays.get("deformed")
-        return None if predictions is None else np.asarray(predictions == answers.labels)
+        return None if predictions is None else answers.score(predictions)
 
     def strengths(self, answers: Answers) -> list[float]:
         return [float(f"{strength:.6g}") for strength in answers.arrays["deformations"]]

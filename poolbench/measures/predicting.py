@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..data.tensors import Batches
 from ..devices import autocast
+from ..models.base import Network
 from ..results.base import finite
-from ..results.run import NO_ANSWER
 from ..seeding import seed_globally
 
 Change = Callable[[Tensor, slice], Tensor]  # of a batch, given its place among the images
@@ -19,7 +18,7 @@ Change = Callable[[Tensor, slice], Tensor]  # of a batch, given its place among 
 
 @torch.no_grad()
 def answer(
-    network: nn.Module, batches: Batches, precision: str, seed: int, change: Change | None = None
+    network: Network, batches: Batches, precision: str, seed: int, change: Change | None = None
 ) -> Tensor:
     """(2, N) on the device: each image's prediction and loss. It does not synchronise."""
     if not len(batches):
@@ -34,10 +33,8 @@ def answer(
             answered.append((network(x), y))
         start += len(x)
     scores, labels = map(torch.cat, zip(*answered, strict=True))
-    predictions = torch.where(scores.isfinite().all(1), scores.argmax(1), NO_ANSWER)
-    return torch.stack(
-        [predictions.float(), F.cross_entropy(scores.float(), labels, reduction="none")]
-    )
+    objective = network.objective
+    return torch.stack([objective.predict(scores).float(), objective.item_losses(scores, labels)])
 
 
 def loss_and_accuracy(answers: np.ndarray, labels: np.ndarray) -> tuple[float | None, float]:
@@ -49,7 +46,7 @@ def loss_and_accuracy(answers: np.ndarray, labels: np.ndarray) -> tuple[float | 
 class Predictor:
     """A trained network with its test images."""
 
-    network: nn.Module
+    network: Network
     test: Batches
     image_seeds: np.ndarray  # from each image's content, and so the same in every run
     precision: str

@@ -7,12 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from ..config.schema import ModelConfig
+from ..objectives import Objective
+from ..objectives.classification import CLASSIFICATION
 from ..seeding import seed_globally, stream_seed
 
 
 class Network(nn.Module):
     """From images (N, C, H, W) to scores (N, classes), through the pool under test."""
 
+    objective: Objective = CLASSIFICATION
     trains_on_one_image = False  # batch norm has no statistics to take from one
 
     def __init__(self) -> None:

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..config.schema import NETWORK_DEFAULTS
 from ..errors import InputError, suggest
@@ -12,6 +12,7 @@ from ..plugins.registry import NETWORKS, Registered
 from ..pooling.arguments import Windows
 from ..pooling.copying import copy_module
 from ..results.spec import Pool, Size
+from .base import Network
 from .registered import RegisteredNetwork
 from .wrapped import Slot
 
@@ -70,8 +71,8 @@ def _validate(
     return shapes
 
 
-def _step(network: nn.Module, x: Tensor) -> None:
-    scores, expected = network(x), (len(x), CLASSES)
+def _step(network: Network, x: Tensor) -> None:
+    scores, expected = network(x), network.objective.output_shape(x.shape, CLASSES)
     found = tuple(scores.shape) if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
     if found != expected:
         raise ValueError(f"it returns {found}. Make it return {expected}: (images, classes)")

@@ -1,4 +1,6 @@
-"""The tables of a comparison that go class by class."""
+"""The section of a comparison's report that goes class by class."""
+
+from pathlib import Path
 
 import numpy as np
 
@@ -6,9 +8,31 @@ from ..results.base import Interval
 from ..results.score import ClassScore
 from ..results.study import ClassPair, RecallChange, Snapshot, Study
 from . import formats
-from .markdown import Table
+from .figures.canvas import Look
+from .figures.confusions import confusions
+from .figures.curves import pair_confusions
+from .markdown import MOST_COLUMNS, Markdown, Table, render
 
 MOST_LISTED = 40
+
+
+def section(figures: Path, study: Study, looks: dict[str, Look]) -> Markdown:
+    """Draws its figures too."""
+    if study.pairs:
+        pair_confusions(figures / "pairs.png", study.pairs, looks)
+    for snapshot in study.snapshots:
+        name = f"confusions-epoch-{snapshot.epoch}" if snapshot.epoch else "confusions"
+        confusions(figures / f"{name}.png", snapshot.confusions, study.data.classes, looks)
+    scores = score_table(study)
+    text = render(
+        "classification",
+        study=study,
+        class_scores=scores.in_parts(MOST_COLUMNS) if scores else [],
+        errors=commonest_errors(study),
+        snapshots=[(s, change_table(s), group_table(s)) for s in study.snapshots],
+        pairs=pair_table(study.pairs),
+    )
+    return Markdown(text.decode())
 
 
 def score_table(study: Study) -> Table | None:

@@ -14,7 +14,7 @@ Row = dict[str, object]
 
 
 @dataclass(frozen=True)
-class Entry:
+class TableEntry:
     """One pool's entry in one column."""
 
     title: str | None  # None for a column that only the CSV file has
@@ -40,30 +40,33 @@ def texts_of(cell: Cell) -> dict[str | None, str]:
     return {entry.title: entry.text for entry in _of_cell(cell, names_baseline=False)}
 
 
-def _rows(study: Study, column: Column | None = None) -> Iterator[list[Entry]]:
+def _rows(study: Study, column: Column | None = None) -> Iterator[list[TableEntry]]:
     cells = (column or Column.of(study)).cells
     pools = {pool.name: pool for pool in study.pools}
     names_baseline = len({cell.contrast.baseline for cell in cells if cell.contrast}) > 1
     for cell in cells:
         name, *others = _of_cell(cell, names_baseline)
         if cell.published:
-            yield [name, *others, Entry(None, values={"published": True})]
+            yield [name, *others, TableEntry(None, values={"published": True})]
             continue
         setting = study.tuning and tuning.describe(study.tuning[cell.pool])
-        row = [name, Entry("Setting" if setting else None, setting or "", {"setting": setting})]
+        row = [
+            name,
+            TableEntry("Setting" if setting else None, setting or "", {"setting": setting}),
+        ]
         row += [*others, *_of_measures(study, cell.pool), *_of_training(study, pools[cell.pool])]
-        yield [*row, Entry(None, values={"published": False} if column else {})]
+        yield [*row, TableEntry(None, values={"published": False} if column else {})]
 
 
-def _of_cell(cell: Cell, names_baseline: bool) -> list[Entry]:
+def _of_cell(cell: Cell, names_baseline: bool) -> list[TableEntry]:
     judged = cell.contrast
     verdict: str = cell.verdict or "not judged"
     if judged and names_baseline:
         verdict += f" against {judged.baseline}"
     needs = judged.needs if judged else None
     return [
-        Entry("Pool", cell.pool, {"pool": cell.pool}),
-        Entry(
+        TableEntry("Pool", cell.pool, {"pool": cell.pool}),
+        TableEntry(
             "Verdict",
             formats.marked(verdict, cell.marked_runs),
             {
@@ -73,12 +76,12 @@ def _of_cell(cell: Cell, names_baseline: bool) -> list[Entry]:
                 "baseline": judged and judged.baseline,
             },
         ),
-        Entry(
+        TableEntry(
             "Test accuracy",
             formats.percent_interval(cell.accuracy),
             with_ends("accuracy", cell.accuracy),
         ),
-        Entry(
+        TableEntry(
             "Difference, points",
             formats.points_interval(cell.difference) if judged else "",
             {
@@ -94,26 +97,26 @@ def _of_cell(cell: Cell, names_baseline: bool) -> list[Entry]:
     ]
 
 
-def _of_measures(study: Study, pool: str) -> Iterator[Entry]:
+def _of_measures(study: Study, pool: str) -> Iterator[TableEntry]:
     for name, result in study.measures.items():
         level = result.pools.get(pool, Interval())
         judged = study.by_candidate(result.contrasts).get(pool)
         is_shown = name == BALANCED
-        yield Entry(
+        yield TableEntry(
             "Balanced accuracy" if is_shown else None,
             formats.percent_interval(level),
             with_ends(name, level),
         )
-        yield Entry(
+        yield TableEntry(
             "Its verdict" if is_shown else None,
             formats.verdict_and_difference(judged) if judged else "",
             {f"{name}_verdict": judged and judged.verdict},
         )
 
 
-def _of_training(study: Study, pool: PoolResult) -> Iterator[Entry]:
+def _of_training(study: Study, pool: PoolResult) -> Iterator[TableEntry]:
     epochs, missed = pool.to_target.epochs, "never" if pool.per_class else formats.MISSING
-    yield Entry(
+    yield TableEntry(
         f"Epochs to {100 * study.target:g}%",
         missed if epochs is None else f"{epochs:g}",
         {"lr": pool.settings["train.lr"], "target": study.target, "epochs_to_target": epochs},
@@ -127,5 +130,5 @@ def _of_training(study: Study, pool: PoolResult) -> Iterator[Entry]:
         if time and time.clock:
             values[f"{part}_clock"] = time.clock
         text = formats.time_and_ratio(time.median, time.ratio_to_max) if time else formats.MISSING
-        yield Entry(f"{part.capitalize()} time", text, values)
-    yield Entry(None, values={"flops": pool.flops, "peak_bytes": pool.peak_bytes})
+        yield TableEntry(f"{part.capitalize()} time", text, values)
+    yield TableEntry(None, values={"flops": pool.flops, "peak_bytes": pool.peak_bytes})

@@ -26,15 +26,15 @@ from . import (
     tuning,
 )
 from .accuracy_gate import accuracy_findings
-from .figures import confusions, cost, curves, forest
+from .figures import cost, curves, forest
 from .figures.canvas import Look, assign_looks
 from .folder import CI_FILES, Output, figure_patterns
-from .markdown import Table, write_report
+from .markdown import MOST_COLUMNS, Table, write_report
 
 SUMMARY = "summary.json"
 MOST_LINES = 6  # in one panel of a figure
 MOST_EPOCHS = 10  # in one table
-MOST_COLUMNS = 6  # of pools in one table
+SECTIONS = {"classification": classes.section}  # by objective
 
 
 def comparison_output(folder: Path, study: Study | None = None) -> Output:
@@ -78,7 +78,7 @@ def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> No
     if scored:
         _draw(folder / "figures", study, scored, looks)
 
-    class_scores, balanced = classes.score_table(study), study.measures.get(BALANCED)
+    balanced = study.measures.get(BALANCED)
     write_report(
         folder / "report.md",
         "comparison",
@@ -108,10 +108,9 @@ def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> No
         costs=timing.overview_tables(study.profile) if study.profile else {},
         sizes=_size_table(study),
         recovery=_recovery_table(study) if study.pretrained else None,
-        class_scores=class_scores.in_parts(MOST_COLUMNS) if class_scores else [],
-        errors=classes.commonest_errors(study),
-        snapshots=[(s, classes.change_table(s), classes.group_table(s)) for s in study.snapshots],
-        pairs=classes.pair_table(study.pairs),
+        objective_section=SECTIONS[study.objective](folder / "figures", study, looks)
+        if scored
+        else "",
         settings=settings_table(study.pools[0].settings),
         scored=bool(scored),
         clocks=study.profile and any(case.clock for case in study.profile.cases),
@@ -135,11 +134,6 @@ def _draw(folder: Path, study: Study, scored: list[PoolResult], looks: dict[str,
     if panels := _cost_panels(scored):
         label = "forward time of a batch, in the faster layout (ms)"
         cost.accuracy_against_cost(folder / "accuracy-latency.png", panels, label, looks)
-    if study.pairs:
-        curves.pair_confusions(folder / "pairs.png", study.pairs, looks)
-    for snapshot in study.snapshots:
-        path = folder / f"confusions{f'-epoch-{snapshot.epoch}' if snapshot.epoch else ''}.png"
-        confusions.confusions(path, snapshot.confusions, study.data.classes, looks)
 
 
 def _cost_panels(pools: list[PoolResult]) -> dict[str, list[cost.Point]]:

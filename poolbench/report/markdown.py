@@ -12,6 +12,7 @@ import jinja2
 from ..storage import write_atomically
 from . import formats
 
+MOST_COLUMNS = 6  # of pools in one table
 _SPECIAL = re.compile(r"[\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])")
 
 

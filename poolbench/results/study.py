@@ -102,12 +102,12 @@ class SeedResult(Model):
 
     @staticmethod
     def pack(correctness: np.ndarray) -> str:
-        return base64.b64encode(np.packbits(correctness).tobytes()).decode()
+        return base64.b64encode(np.packbits(correctness > 0).tobytes()).decode()
 
     def correctness(self, images: int) -> np.ndarray:
         assert self.correct is not None
         bits = np.frombuffer(base64.b64decode(self.correct), np.uint8)
-        return np.unpackbits(bits, count=images).astype(bool)
+        return np.unpackbits(bits, count=images).astype(float)
 
 
 class Band(Model):
@@ -246,6 +246,7 @@ class Study(StoredModel):
     name: str
     description: str | None
     command: str
+    objective: str = "classification"
     data: StudyData
     pretrained: bool = False
     sites: list[str] = []

@@ -54,9 +54,9 @@ def derived_target(baseline: list[SeedRuns]) -> float:
 def time_to_target(seeds: list[SeedRuns], target: float, epochs: int) -> ToTarget:
     needed, seconds = [], []
     for seed in seeds:
-        hits = np.flatnonzero((seed.by_epoch(epochs) == seed.labels).mean(axis=1) >= target) + 1
-        needed.append(float(hits[0]) if len(hits) else math.inf)
-        seconds.append(seed.seconds_until(hits[0]) if len(hits) else math.inf)
+        hits = [e for e in range(1, epochs + 1) if seed.correctness(e).mean() >= target]
+        needed.append(float(hits[0]) if hits else math.inf)
+        seconds.append(seed.seconds_until(hits[0]) if hits else math.inf)
     return ToTarget(
         epochs=finite(statistics.median(needed or [math.inf])),
         seconds=finite(statistics.median(seconds or [math.inf])),

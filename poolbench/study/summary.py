@@ -146,6 +146,7 @@ def summarise(
         name=task.name,
         description=config.description,
         command=command,
+        objective=Answers.objective.name,
         data=StudyData(**dict(variants[0].seeds[0].data), folds=task.answered.folds),
         pretrained=bool(runs[0].spec.model.pretrained),
         sites=runs[0].sites,

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
+from ..measures.base import Answers
 from ..measures.scoring import Answered
 from ..results.run import DataRecord, Run, Status
 from ..results.spec import Settings
@@ -65,7 +66,8 @@ class SeedRuns:
         return np.concatenate([run.predictions(epoch) for run in self.runs])
 
     def correctness(self, epoch: int | None = None) -> np.ndarray:
-        return np.asarray(self.predictions(epoch) == self.labels)
+        """(images,) floats."""
+        return np.concatenate([Answers.of(run).score(run.predictions(epoch)) for run in self.runs])
 
     def by_epoch(self, epochs: int) -> np.ndarray:
         """(epochs, images) predictions."""

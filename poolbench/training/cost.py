@@ -4,12 +4,12 @@ import weakref
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from ..devices import autocast
+from ..models.base import Network
 
 
 def count_flops(network: nn.Module, x: Tensor) -> int:
@@ -19,11 +19,11 @@ def count_flops(network: nn.Module, x: Tensor) -> int:
     return int(counter.get_total_flops()) // len(x)
 
 
-def peak_step_bytes(network: nn.Module, x: Tensor, labels: Tensor, precision: str) -> int:
+def peak_step_bytes(network: Network, x: Tensor, labels: Tensor, precision: str) -> int:
     """The most that the tensors of a forward and backward pass hold at once, without weights."""
     with _LiveTensors() as live:
         with autocast(x.device, precision):
-            loss = F.cross_entropy(network.train()(x), labels)
+            loss = network.objective.loss(network.train()(x), labels)
         loss.backward()
     return live.peak
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..config.schema import TrainConfig
@@ -100,7 +99,7 @@ def train_epoch(
             group["lr"] = rate * group["factor"]
         with autocast(batches.device, config.precision):
             scores = network(x)  # (batch, classes)
-            loss = F.cross_entropy(scores, labels, label_smoothing=config.label_smoothing)
+            loss = network.objective.loss(scores, labels, config.label_smoothing)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -108,8 +107,8 @@ def train_epoch(
         all_labels.append(labels)
 
     scores, labels = torch.cat(all_scores).float(), torch.cat(all_labels)
-    right = (scores.argmax(1) == labels) & scores.isfinite().all(1)
-    return torch.stack([F.cross_entropy(scores, labels), right.float().mean()])
+    right = network.objective.predict(scores) == labels
+    return torch.stack([network.objective.loss(scores, labels), right.float().mean()])
 
 
 @dataclass
@@ -154,7 +153,7 @@ class Training:
         """Compile and allocate on a copy, so that the first epoch's time is like any other's."""
         x, labels = next(iter(self.train))
         with autocast(self.train.device, self.config.precision):
-            loss = F.cross_entropy(copy_module(self.network)(x), labels)
+            loss = self.network.objective.loss(copy_module(self.network)(x), labels)
         loss.backward()
 
     def run_epoch(self) -> Epoch:

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 from scipy import ndimage
-from torch import nn
 
 from poolbench.data.tensors import Batches
 from poolbench.data.transforms import augment, deform, shift
 from poolbench.measures.deformation import STRENGTHS, DeformedAccuracy
 from poolbench.measures.predicting import Predictor
 from poolbench.measures.shifts import ShiftConsistency, small_shifts
+from poolbench.models.base import Network
 
 gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]
 
@@ -21,7 +21,7 @@ def noise(*shape):
     return torch.rand(shape, generator=torch.Generator().manual_seed(0))
 
 
-class Scores(nn.Module):
+class Scores(Network):
     def __init__(self, score):
         super().__init__()
         self.score, self.seen = score, []

@@ -8,6 +8,7 @@ from poolbench.config.schema import ModelConfig, TrainConfig
 from poolbench.data.tensors import Batches
 from poolbench.data.transforms import random_resized_crop
 from poolbench.models import build_network, head_keys
+from poolbench.models.base import Network
 from poolbench.results.spec import Pool
 from poolbench.training.cost import count_flops, peak_step_bytes
 from poolbench.training.loop import learning_rate, make_optimizer, train_epoch
@@ -80,6 +81,7 @@ def test_flops_and_peak_memory_of_a_known_network():
     x = torch.rand(4, 1, 64, 64)
     assert count_flops(network, x) == 2 * 9 * 8 * 64 * 64
     maps = 4 * 8 * 64 * 64 * 4  # the activations, and the gradients on both sides of the ReLU
+    network.objective = Network.objective
     assert peak_step_bytes(network, x, torch.zeros(4).long(), "fp32") == pytest.approx(
         3 * maps, rel=0.01
     )

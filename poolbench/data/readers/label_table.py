@@ -25,7 +25,7 @@ from ..table_columns import (
     part_named,
     split_column,
 )
-from ..tables import PictureIndex, Table, read_table
+from ..tables import PictureIndex, PictureTable, read_table
 from .class_folders import read_class_folders
 
 _EXTENSIONS = (".csv", ".tsv")
@@ -93,7 +93,7 @@ def read_label_tables_in_folder(request: Request) -> Dataset | None:
     return _read(request, tables, found)
 
 
-def _gives_labels(table: Table, pictures: list[str], label_column: str | None) -> bool:
+def _gives_labels(table: PictureTable, pictures: list[str], label_column: str | None) -> bool:
     """Whether a table that was found, not given, may be meant as the labels of the pictures."""
     if label_column:
         return label_column != FOLDER or FOLDER in table.headings
@@ -113,17 +113,17 @@ def _gives_labels(table: Table, pictures: list[str], label_column: str | None) -
     )
 
 
-def _is_meant(table: Table, label_column: str | None) -> bool:
+def _is_meant(table: PictureTable, label_column: str | None) -> bool:
     if label_column:
         return _has_column(table, label_column)
     return bool(table.part or _is_named_labels(table) or headed_label_columns(table))
 
 
-def _has_column(table: Table, heading: str) -> bool:
+def _has_column(table: PictureTable, heading: str) -> bool:
     return heading in table.headings or find_heading(table.headings, [heading]) is not None
 
 
-def _refuse_if_folders_could_be_classes(table: Table) -> None:
+def _refuse_if_folders_could_be_classes(table: PictureTable) -> None:
     if not _is_meant(table, None) and _class_folders(table) > 1:
         related = group_columns(table.headings, AUTO, ())
         columns = (c for reading in label_readings(table) for c in reading if c not in related)
@@ -134,17 +134,17 @@ def _refuse_if_folders_could_be_classes(table: Table) -> None:
         )
 
 
-def _class_folders(table: Table) -> int:
+def _class_folders(table: PictureTable) -> int:
     """The number of folders that its pictures are in, apart from splits."""
     folders = {row.files[0].rpartition("/")[0] for row in table.rows if row.files}
     return len({tuple(name for name in path.split("/") if not part_of(name)) for path in folders})
 
 
-def _is_named_labels(table: Table) -> bool:
+def _is_named_labels(table: PictureTable) -> bool:
     return bool(_LABEL_FILE.search(words_of(Path(table.name).name)))
 
 
-def _repeats_class_folders(table: Table, reading: Reading) -> bool:
+def _repeats_class_folders(table: PictureTable, reading: Reading) -> bool:
     """Whether its labels name or number the pictures' folders, and it adds no split to them."""
     labelled = zip(labels_of(table, reading), table.rows, strict=True)
     paths = [(label, row.files[0].split("/")[:-1]) for label, row in labelled if row.files]
@@ -159,7 +159,7 @@ def _repeats_class_folders(table: Table, reading: Reading) -> bool:
     return False
 
 
-def _entries(table: Table, reading: Reading) -> Iterable[_Entry]:
+def _entries(table: PictureTable, reading: Reading) -> Iterable[_Entry]:
     splits = split_column(table)
     for row, label in zip(table.rows, labels_of(table, reading), strict=True):
         if is_missing(label):
@@ -188,7 +188,9 @@ def _without_placeholders(entries: list[_Entry], options: Options) -> list[_Entr
     return [entry for entry in entries if entry.label not in placeholders]
 
 
-def _groups(tables: list[Table], options: Options, used: dict[str, Reading]) -> FileGroups | None:
+def _groups(
+    tables: list[PictureTable], options: Options, used: dict[str, Reading]
+) -> FileGroups | None:
     """From any table that names the pictures. `used` has each table's columns of labels."""
     ids: dict[str, tuple[str, ...]] = {}
     headings: list[str] = []
@@ -208,7 +210,7 @@ def _groups(tables: list[Table], options: Options, used: dict[str, Reading]) -> 
     return FileGroups(f"column {', '.join(dict.fromkeys(headings))}", names) if names else None
 
 
-def _read(request: Request, tables: list[Table], found: list[Table]) -> Dataset:
+def _read(request: Request, tables: list[PictureTable], found: list[PictureTable]) -> Dataset:
     options, notes = request.options, []
     readings = {table.name: choose_label_columns(table, options.label_column) for table in tables}
     by_file: dict[str, _Entry] = {}
