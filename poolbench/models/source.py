@@ -9,17 +9,25 @@ from torch import nn
 from .. import __version__
 from ..errors import InputError
 from ..plugins import Plugins
-from ..plugins.imports import digest_files, digests_before_format_3, file_checksum, imported_files
+from ..plugins.imports import code_digest, digest_files, imported_files, imported_names
 from ..plugins.registry import NETWORKS
 from ..plugins.source import SCRIPT_FUNCTIONS, Source, find_source
 from ..pooling.backends import MODULES
 from ..pooling.registry import POOLS
+from ..results.old_sources import matches_old_source
 from ..results.run import SOURCE, Run
 from ..results.spec import Pool
-from ..seeding import seed_globally
+from .probe import changes_since_probe
 
 _PACKAGE = Path(__file__).parents[1]
-_PROBE_CHANNELS = 16
+# These files find and check a run's inputs or read its results, and cannot change its numbers.
+# What those under data/ decide is in the hashes of the data.
+_NOT_IN_KEY = {
+    "data": "archives columns copies download groups labels listing table_columns tables",
+    "measures": "",
+    "models": "agreement defaults layout network_validation pools probe source",
+    "training": "evaluation tensorboard test_sets trial_steps",
+}
 
 
 def pool_source(pool: Pool) -> Source | None:
@@ -27,14 +35,14 @@ def pool_source(pool: Pool) -> Source | None:
     entry = POOLS.get(pool.name)
     if not entry or entry.is_built_in:
         return None
-    return find_source(entry, _probe(lambda: pool.build(_PROBE_CHANNELS)))
+    return find_source(entry, _try_build(lambda: pool.build(channels=16)))
 
 
 def network_source(name: str, image_shape: tuple[int, ...], classes: int) -> Source | None:
     """None for a network that is not the user's."""
     if not (entry := NETWORKS.get(name)):
         return None
-    built = _probe(lambda: entry.build(lambda *_, **__: nn.MaxPool2d(2), image_shape, classes))
+    built = _try_build(lambda: entry.build(lambda *_, **__: nn.MaxPool2d(2), image_shape, classes))
     return find_source(entry, built)
 
 
@@ -47,9 +55,11 @@ def pooling_code(name: str) -> str:
 @cache
 def training_code() -> str:
     """A digest of the rest of our code that decides a run's numbers."""
-    folders = ("data", "models", "measures", "training")
-    files = [file for folder in folders for file in (_PACKAGE / folder).rglob("[!.]*.py")]
-    return digest_files([*files, _PACKAGE / "seeding.py", _PACKAGE / "devices.py"])
+    files = [_PACKAGE / name for name in ("devices.py", "seeding.py", "sharing.py")]
+    for folder, left_out in _NOT_IN_KEY.items():
+        found = (_PACKAGE / folder).rglob("[!.]*.py")
+        files += [file for file in found if file.stem not in left_out.split()]
+    return digest_files(files)
 
 
 def check_same_code(run: Run, plugins: Plugins) -> None:
@@ -69,42 +79,46 @@ def check_same_code(run: Run, plugins: Plugins) -> None:
             "Restore its code, or train again."
         )
     if pool.source or not entry:
-        found = pool_source(pool) if entry else None
-        _check(f"The pool {pool.name}", pool.source, found, run, plugins)
+        _check_source(f"The pool {pool.name}", pool.source, pool_source(pool), run, plugins)
+    shape, classes = run.data.image_shape, len(run.data.classes)
     if spec.network_source:
-        found = network_source(spec.model.name, run.data.image_shape, len(run.data.classes))
-        _check(f"The network {spec.model.name}", spec.network_source, found, run, plugins)
+        found = network_source(spec.model.name, shape, classes)
+        _check_source(f"The network {spec.model.name}", spec.network_source, found, run, plugins)
+    for what, changed in changes_since_probe(spec, shape, classes, "cpu").items():
+        # Other initial weights explain another output, and the run's own weights replace them.
+        if "output in eval mode" in changed and "initial weights" not in changed:
+            raise InputError(
+                f"{what} computes something else than when it was trained. Restore the variables "
+                "and files that its code reads, or train again."
+            )
 
 
-def _check(what: str, stored: str | None, found: Source | None, run: Run, plugins: Plugins) -> None:
-    if not found:
+def _check_source(
+    what: str, stored: str | None, found: Source | None, run: Run, plugins: Plugins
+) -> None:
+    if not found or not stored:
         raise InputError(
             f"{what} comes from a plugin or a script. Add --plugin with its file, or register it."
         )
-    if run.format_version < 3:
-        is_same = any(stored == old for old in digests_before_format_3([*map(Path, plugins.paths)]))
-    else:
-        # Not the state, which may differ by machine, as the name of a device does.
-        is_same = str(stored).partition("-")[0] == found.code or _is_the_script(found, run)
-    if not is_same:
-        copy = f" {run.folder / SOURCE} has a copy of it." * (run.folder / SOURCE).is_dir()
+    if stored == found.digest:
+        return
+    # Another digest is expected of an old run, and of a script that is now loaded as a plugin.
+    copy, is_probed = run.folder / SOURCE, run.spec.pool_probe or run.spec.network_probe
+    was_script = (copy / SCRIPT_FUNCTIONS).exists() and not found.script
+    copied = {*map(code_digest, copy.rglob("*.py"))}
+    if copied and (was_script or not is_probed) and {*map(code_digest, found.files)} <= copied:
+        return
+    paths = [*map(Path, plugins.paths)]
+    if not matches_old_source(run, stored, paths, lambda f: [n for _, n in imported_names(f)]):
+        hint = f" {copy} has a copy of it." if copy.is_dir() else ""
         raise InputError(
-            f"{what} was trained with other plugin code, or other values in it, than is loaded "
-            f"now.{copy} Give the code as it was, or train again."
+            f"{what} was trained with other plugin code than is loaded now.{hint} "
+            "Give the code as it was, or train again."
         )
 
 
-def _is_the_script(found: Source, run: Run) -> bool:
-    """Whether the script that registered it, with its imports, is now loaded as a plugin."""
-    copy = run.folder / SOURCE
-    if found.script or not found.files or not (copy / SCRIPT_FUNCTIONS).exists():
-        return False
-    return {*map(file_checksum, found.files)} <= {*map(file_checksum, copy.rglob("*.py"))}
-
-
-def _probe(build: Callable[[], object]) -> object:
+def _try_build(build: Callable[[], object]) -> object:
     try:
-        seed_globally(0, "probe")  # so that an attribute that it draws is the same each time
         return build()
     except (Exception, SystemExit):  # which validation reports, if it happens at the real sizes
         return None

@@ -1,14 +1,13 @@
-"""The files that a Python file imports, found without running it."""
+"""The code in a Python file and the files that it imports, found without running it."""
 
 import ast
 import sysconfig
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
-from itertools import combinations
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
@@ -24,6 +23,7 @@ Origin = Literal["user", "installed", "library"]
 
 @cache
 def origin(file: Path) -> Origin:
+    file = file.resolve()
     if any(map(file.is_relative_to, _LIBRARY_FOLDERS)):
         return "library"
     if package := _installed_package(file):
@@ -31,14 +31,17 @@ def origin(file: Path) -> Origin:
     return "library" if file.is_relative_to(_STANDARD_LIBRARY) else "user"
 
 
-def file_checksum(file: Path) -> str:
-    """The same for either kind of line ending, with or without a byte order mark."""
-    return checksum(file.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))
+def code_digest(file: Path) -> str:
+    """Of the syntax tree, which no comment, docstring, formatting or line ending changes."""
+    content = file.read_bytes()
+    if origin(file) == "installed":  # whose thousands of files would take seconds to parse
+        return checksum(content)
+    return _tree_digest(content)
 
 
 def digest_files(files: Iterable[Path]) -> str:
-    """Of their content alone, so that a moved or reinstalled copy is the same code."""
-    return digest(sorted(map(file_checksum, files)))
+    """Of their code alone, so that a moved or reinstalled copy is the same."""
+    return digest(sorted(map(code_digest, files)))
 
 
 def with_imports(files: Iterable[Path]) -> set[Path]:
@@ -46,7 +49,8 @@ def with_imports(files: Iterable[Path]) -> set[Path]:
     found: set[Path] = set()
     pending = list(files)
     while pending:
-        if (file := pending.pop().resolve()) in found or origin(file) == "library":
+        file = pending.pop().resolve()
+        if file in found or origin(file) == "library" or not file.is_file():
             continue
         found.add(file)
         if package := _installed_package(file):
@@ -58,7 +62,7 @@ def with_imports(files: Iterable[Path]) -> set[Path]:
 
 def imported_files(file: Path, absolute: bool = True) -> Iterator[Path]:
     """Read from the source, since an import inside a function may not have run yet."""
-    for level, name in _imported_names(file):
+    for level, name in imported_names(file):
         if level and level <= len(file.parents):
             yield from _files_below([str(file.parents[level - 1])], name.split("."))
         elif absolute:
@@ -78,26 +82,6 @@ def module_files(name: str) -> Iterator[Path]:
         yield from _files_below(list(spec.submodule_search_locations), rest)
 
 
-def digests_before_format_3(plugins: list[Path]) -> Iterator[str]:
-    """What runs of formats 1 and 2 stored as their source, for each subset of `plugins`."""
-
-    def with_neighbours(plugin: Path) -> set[Path]:
-        found, pending = {plugin}, [plugin]
-        while pending:
-            for _, name in _imported_names(pending.pop()):
-                home = plugin.parent / name.partition(".")[0]
-                if home.name != "poolbench":
-                    files = {home.with_suffix(".py"), *home.glob("**/*.py")} - found
-                    pending += [file for file in files if file.is_file()]
-                    found.update(pending)
-        return found
-
-    for count in range(len(plugins), 0, -1):
-        for subset in combinations(plugins, count):
-            files = set().union(*map(with_neighbours, subset))
-            yield digest(sorted(checksum(file.read_bytes()) for file in files))
-
-
 def _files_below(folders: list[str], parts: list[str]) -> Iterator[Path]:
     for part in parts:
         if not (spec := PathFinder.find_spec(part, folders)):
@@ -107,7 +91,7 @@ def _files_below(folders: list[str], parts: list[str]) -> Iterator[Path]:
         folders = [str(Path(folder, part)) for folder in folders]
 
 
-def _imported_names(file: Path) -> Iterator[tuple[int, str]]:
+def imported_names(file: Path) -> Iterator[tuple[int, str]]:
     """With each name, the number of its leading dots."""
     try:
         nodes = list(ast.walk(ast.parse(file.read_bytes())))
@@ -124,6 +108,30 @@ def _imported_names(file: Path) -> Iterator[tuple[int, str]]:
             ):
                 if function in ("import_module", "__import__") and isinstance(name, str):
                     yield len(name) - len(name.lstrip(".")), name.lstrip(".")
+
+
+@lru_cache(maxsize=512)
+def _tree_digest(content: bytes) -> str:
+    try:
+        return digest(_as_lists(ast.parse(content)))
+    except (SyntaxError, ValueError):
+        return checksum(content)
+
+
+def _as_lists(node: Any) -> Any:
+    """Unlike `ast.dump`, this leaves out empty fields, of which each Python version adds some."""
+    if isinstance(node, list):
+        return [_as_lists(part) for part in node if not _is_docstring(part)]
+    if isinstance(node, ast.Constant):
+        return repr(node.value)
+    if not isinstance(node, ast.AST):
+        return node
+    fields = [(name, _as_lists(part)) for name in node._fields if (part := getattr(node, name))]
+    return [type(node).__name__, *(field for field in fields if field[1])]
+
+
+def _is_docstring(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _installed_package(file: Path) -> Path | None:

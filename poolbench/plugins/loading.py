@@ -18,8 +18,8 @@ from ..config.schema import Config
 from ..errors import InputError, RunError
 from ..pooling.registry import POOLS
 from ..seeding import seed_globally
-from ..storage import digest
-from .imports import digest_files, file_checksum, origin, with_imports
+from ..storage import checksum, digest
+from .imports import digest_files, origin, with_imports
 from .registry import DATASETS, NETWORKS
 from .source import find_source
 from .tracebacks import user_traceback
@@ -86,8 +86,8 @@ def load_plugins(files: Iterable[Path | str]) -> Plugins:
                 _run(Path(path), f"poolbench_plugin_{number}", entries)
         finally:  # also after a failure, so that the next call imports the corrected files
             imported = (vars(sys.modules[name]) for name in sys.modules.keys() - earlier_modules)
-            own = [Path(names["__file__"]) for names in imported if names.get("__file__")]
-            found = with_imports(f for f in own if f.is_file() and origin(f.resolve()) == "user")
+            modules = [Path(names["__file__"]) for names in imported if names.get("__file__")]
+            found = with_imports(file for file in modules if origin(file) == "user")
             _loaded = _Loaded(Plugins(checksums=_checksums(found)), {}, earlier_modules)
         plugins = replace(_loaded.plugins, paths=paths, source=digest_files(found))
         _loaded = _Loaded(plugins, entries, earlier_modules)
@@ -158,7 +158,9 @@ def _forget_modules() -> None:
 
 
 def _entries() -> Entries:
-    return {(kind, name): entry for kind, own in _REGISTRIES.items() for name, entry in own.items()}
+    return {
+        (kind, name): entry for kind in _REGISTRIES for name, entry in _REGISTRIES[kind].items()
+    }
 
 
 def _register(entries: Entries) -> None:
@@ -180,9 +182,9 @@ def _pickle(entries: Entries) -> bytes:
 
 
 def _checksums(files: Iterable[Path]) -> dict[Path, str]:
-    return {file: file_checksum(file) for file in files if origin(file) == "user"}
+    return {file: checksum(file.read_bytes()) for file in files if origin(file) == "user"}
 
 
 def _changed(plugins: Plugins) -> list[Path]:
-    found = plugins.checksums.items()
-    return [file for file, old in found if not file.is_file() or file_checksum(file) != old]
+    current = _checksums(filter(Path.is_file, plugins.checksums))
+    return [file for file, planned in plugins.checksums.items() if current.get(file) != planned]

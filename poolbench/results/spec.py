@@ -1,5 +1,6 @@
 """Everything that decides a run's numbers, and the key that is derived from it."""
 
+import math
 from functools import partial
 from typing import Any, Self
 
@@ -13,17 +14,25 @@ from ..pooling.arguments import Windows, compact, windows
 from ..pooling.registry import POOLS
 from ..sharing import build_unshared
 from ..storage import digest, slug
-from .base import Model
+from .base import Model, omitted_if_none
 from .rendering import Rendering
 
 Size = int | tuple[int, int]
 Settings = dict[str, JsonValue]  # by dotted key, such as train.lr
 Differences = dict[str, list[JsonValue]]  # by dotted key, the two values
+# What the user's code built and computed, by name: a sketch of tensors, a digest of plain values,
+# or None for what differs from call to call.
+Probe = dict[str, list[float] | str | None]
+
+# Shares of a sketch's length. Another CPU or thread count rounds differently. That can switch a
+# ReLU or a maximum, which changes gradients much more than values.
+_TOLERANCE, _GRADIENT_TOLERANCE = 1e-4, 2e-2
 
 # Data and weights are known by their hashes, the pool has its own size, and the target only reads
 # the curves.
 _NOT_IN_KEY = {"data.source", "model.kernel", "model.stride", "train.target", "pool.label"}
 _NOT_IN_KEY |= {"model.pretrained"}
+_PROBES = {"pool_probe": "pool.source", "network_probe": "network_source"}
 _DIGESTS = {
     "data_hash": "the data",
     "copies_hash": "the data",
@@ -103,6 +112,8 @@ class RunSpec(Model):
     copies_hash: str | None = None  # of the groups of near copies, which decide the splits
     rendering: Rendering = Rendering()
     network_source: str | None = None  # a digest of the user's code, unless it is built in
+    pool_probe: Probe | None = omitted_if_none()
+    network_probe: Probe | None = omitted_if_none()
     library: str | None = None  # for timm or torchvision, its version and the initial weights
     code: str | None = None  # a digest of poolbench's code for data, networks and training
     software: str | None = None  # a digest of all that is installed, for a gate's runs
@@ -111,12 +122,26 @@ class RunSpec(Model):
     @property
     def settings(self) -> Settings:
         """Two runs with equal settings are the same run."""
-        flat = flatten(self.model_dump()) | {"device": self.device.partition(":")[0]}
+        flat = flatten(self.model_dump(exclude={*_PROBES}))
+        flat["device"] = self.device.partition(":")[0]
+        for field, key in _PROBES.items():
+            if probe := getattr(self, field):
+                flat[key] = f"{flat[key]}-{digest(probe)}"
         return {key: value for key, value in flat.items() if key not in _NOT_IN_KEY}
 
     @property
     def key(self) -> str:
         return digest(self.settings)
+
+    def matched_to(self, other: "RunSpec") -> Self:
+        """With the probes of `other` that differ only by rounding, which must change no key."""
+        theirs = {field: getattr(other, field) for field in _PROBES}
+        same = {
+            field: probe
+            for field, probe in theirs.items()
+            if probe and getattr(self, field) and not probe_differences(probe, getattr(self, field))
+        }
+        return self.model_copy(update=same)
 
     @property
     def title(self) -> str:
@@ -145,12 +170,29 @@ def differences(old: Settings, new: Settings) -> Differences:
     return {key: [old.get(key), new.get(key)] for key in keys if old.get(key) != new.get(key)}
 
 
+def probe_differences(old: Probe, new: Probe) -> list[str]:
+    """The names of the parts that differ by more than rounding."""
+    names = []
+    for name in old | new:
+        before, after = old.get(name, ""), new.get(name, "")
+        if isinstance(before, list) and isinstance(after, list):
+            tolerance = _GRADIENT_TOLERANCE if name.startswith("gradient") else _TOLERANCE
+            if math.dist(before, after) > tolerance * math.hypot(*before):
+                names.append(name)
+        elif before != after and None not in (before, after):
+            names.append(name)
+    return names
+
+
 def describe_changes(old: RunSpec, new: RunSpec) -> str:
-    changed = differences(old.settings, new.settings)
+    changed = differences(old.settings, new.matched_to(old).settings)
     implied = {"poolbench": ("code", "pool.code"), "pool.name": ("pool.source", "pool.code")}
     hidden = {key for cause in implied.keys() & changed for key in implied[cause]}
+    names = _DIGESTS
+    if (old.pool.source, old.network_source) == (new.pool.source, new.network_source):
+        names = names | dict.fromkeys(_PROBES.values(), "what the plugin computes")
     changes = [
-        f"{_DIGESTS[key]} changed" if key in _DIGESTS else f"{key} was {before}, is {after}"
+        f"{names[key]} changed" if key in names else f"{key} was {before}, is {after}"
         for key, (before, after) in changed.items()
         if key not in hidden
     ]

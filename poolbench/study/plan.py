@@ -1,5 +1,7 @@
 """From a config to the runs that it needs. Everything is checked here, and nothing is written."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
@@ -16,6 +18,7 @@ from ..errors import InputError, RunError
 from ..executors import Executor, WorkerDied
 from ..executors.processes import ProcessExecutor
 from ..models.layout import choose_layout
+from ..models.probe import probe_network, probe_pool
 from ..models.sites import validate_in_network
 from ..models.source import network_source, pool_source, training_code
 from ..models.weights import describe_origin
@@ -24,7 +27,7 @@ from ..plugins.registry import find_dataset
 from ..plugins.source import Source, copy_of, find_source
 from ..results.checkpoint import Checkpoint
 from ..results.run import ARRAYS, CHECKPOINT, CONFIG, RECORD, SOURCE, WEIGHTS, Run
-from ..results.spec import Pool, RunSpec, describe_changes
+from ..results.spec import Pool, Probe, RunSpec, describe_changes, probe_differences
 from ..timing.cases import Subject
 from ..training import tensorboard
 from ..training.run import Job
@@ -70,7 +73,7 @@ class Experiment:
     @property
     def first_settings(self) -> list[Setting]:
         """Each pool's first, which represents it until its runs have chosen one."""
-        return [next(own) for _, own in groupby(self.settings, lambda setting: setting.name)]
+        return [next(tried) for _, tried in groupby(self.settings, lambda setting: setting.name)]
 
     @property
     def pools(self) -> list[Pool]:
@@ -99,19 +102,25 @@ class Experiment:
 
         try:
             return self.cluster.submit(choose_on_worker).result()
-        except WorkerDied as how:
-            raise RunError(f"--scheduler: a worker {how} in a trial step. See its log.") from None
+        except WorkerDied as death:
+            raise RunError(f"--scheduler: a worker {death} in a trial step. See its log.") from None
 
     def jobs(self, runs: Path) -> list[Job]:
         """Seed by seed, so that a change in the machine's load falls on all pools alike."""
         config, network, (layout, _) = self.config, self.network_source, self.layout
-        is_registered = config.data.source.startswith(PLUGIN_PREFIX)
-        shared = [network, find_source(find_dataset(config.data.source)) if is_registered else None]
+        sources = [network] if network else []
+        if config.data.source.startswith(PLUGIN_PREFIX):
+            sources.append(find_source(find_dataset(config.data.source)))
         library = describe_origin(config.model) if config.model.is_from_library else None
+        pools = {setting.pool.label: setting.pool for setting in self.settings}
         copies = {
-            setting.pool.label: copy_of([*filter(None, [pool_source(setting.pool), *shared])])
-            for setting in self.settings
+            label: copy_of([*filter(None, [pool_source(pool)]), *sources])
+            for label, pool in pools.items()
         }
+        stored = _stored_specs(runs) if network or any(p.source for p in pools.values()) else []
+        pool_probes = {label: self._probe_pool(pool, stored) for label, pool in pools.items()}
+        by_size = {pool.windows: pool for pool in pools.values()}
+        network_probes = {size: self._probe_network(pool, stored) for size, pool in by_size.items()}
         specs = [
             RunSpec(
                 data=config.data,
@@ -125,6 +134,8 @@ class Experiment:
                 copies_hash=self.dataset.copies_hash,
                 rendering=self.dataset.rendering,
                 network_source=network.digest if network else None,
+                pool_probe=pool_probes[setting.pool.label],
+                network_probe=network_probes[setting.pool.windows],
                 library=library,
                 code=training_code(),
                 software=self.software,
@@ -138,6 +149,21 @@ class Experiment:
             Job(s, runs / s.folder_name, self.plugins, copies[s.pool.label], curves) for s in specs
         ]
 
+    def _probe_pool(self, pool: Pool, stored: list[RunSpec]) -> Probe | None:
+        if not pool.source:
+            return None
+        take = partial(probe_pool, self.config.model, pool, self.image_shape, self.device)
+        earlier = [spec for spec in stored if spec.pool.identity == pool.identity]
+        return _stable_probe(take, [s.pool_probe for s in earlier if s.pool.source == pool.source])
+
+    def _probe_network(self, pool: Pool, stored: list[RunSpec]) -> Probe | None:
+        if not (source := self.network_source):
+            return None
+        name, classes = self.config.model.name, len(self.dataset.classes)
+        take = partial(probe_network, name, pool, self.image_shape, classes)
+        earlier = [spec.network_probe for spec in stored if spec.network_source == source.digest]
+        return _stable_probe(take, earlier)
+
     @property
     def subjects(self) -> list[Subject]:
         return [self.subject(pool) for pool in self.pools]
@@ -145,6 +171,16 @@ class Experiment:
     def subject(self, pool: Pool) -> Subject:
         data = self.image_shape, len(self.dataset.classes), len(self.splits.train)
         return Subject(pool, self.config.model, self.config.train, *data)
+
+
+def _stable_probe(take: Callable[[], Probe], stored: list[Probe | None]) -> Probe:
+    """A stored probe that agrees, so that rounding changes no key, or else a new one."""
+    probe = take()
+    for earlier in stored:
+        if earlier and not probe_differences(earlier, probe):
+            return earlier
+    unrepeatable = probe_differences(probe, take())  # such as a counter, or unseeded noise
+    return probe | dict.fromkeys(unrepeatable)
 
 
 def _check_repeatable(data: DataConfig, expected_hash: str, plugins: Plugins) -> None:
@@ -157,8 +193,8 @@ def _check_repeatable(data: DataConfig, expected_hash: str, plugins: Plugins) ->
     executor = ProcessExecutor(1, worker_setup("cpu", 1))
     try:
         executor.submit(load_again).result()
-    except WorkerDied as how:
-        raise InputError(f"data.source: a process {how} while it read {data.source}.") from None
+    except WorkerDied as death:
+        raise InputError(f"data.source: a process {death} while it read {data.source}.") from None
     finally:
         executor.stop()
 
@@ -186,7 +222,8 @@ class Step:
 
 def plan_steps(jobs: list[Job], compare_with_others: bool = True) -> list[Step]:
     """What each job has left to do, and what has changed since an older run beside it."""
-    earlier = _latest_specs(jobs[0].path.parent) if compare_with_others else {}
+    stored = _stored_specs(jobs[0].path.parent) if compare_with_others else []
+    earlier = {spec.title: spec for spec in stored}
     steps = []
     for step in map(_plan_step, jobs):
         old = earlier.get(step.job.spec.title)
@@ -215,12 +252,10 @@ def _plan_step(job: Job) -> Step:
     return Step(job, "train", reason)
 
 
-def _latest_specs(runs: Path) -> dict[str, RunSpec]:
-    latest = {}
+def _stored_specs(runs: Path) -> list[RunSpec]:
+    """The oldest first."""
+    specs = []
     for path in sorted(runs.glob(f"*/{RECORD}"), key=lambda path: path.stat().st_mtime):
-        try:
-            spec = Run.read(path).spec
-        except InputError:  # which is refused only if this study needs it
-            continue
-        latest[spec.title] = spec
-    return latest
+        with suppress(InputError):  # a damaged run is refused only if this study needs it
+            specs.append(Run.read(path).spec)
+    return specs

@@ -21,6 +21,7 @@ from ..measures.predicting import Predictor
 from ..models import build_network, head_keys
 from ..models.base import Network, with_versions
 from ..models.pool_validation import check_against_reference, passes_gradient
+from ..models.probe import changes_since_probe
 from ..models.sites import describe_sites, pool_sites
 from ..models.weights import describe_origin
 from ..plugins import Plugins
@@ -53,7 +54,7 @@ class Job:
         if not is_run_folder(self.path):
             return None
         run = Run.open(self.path)
-        if run.spec.key != self.spec.key:
+        if run.spec.key != self.spec.matched_to(run.spec).key:
             raise InputError(
                 f"--out: {self.path} holds a different run "
                 f"({describe_changes(run.spec, self.spec)}). Choose another folder."
@@ -64,6 +65,7 @@ class Job:
 def execute(job: Job, on_epoch: OnEpoch | None = None) -> Run:
     """Train, resume or reuse. The run ends done, diverged or failed."""
     dataset, splits = _load_data(job.spec)
+    _check_built_as_planned(job.spec, dataset)
     with locked(job.path):
         # Another command may have finished it while this one waited for the lock.
         if (stored := job.stored_run()) and stored.finished:
@@ -114,6 +116,16 @@ def _load_data(spec: RunSpec) -> tuple[Dataset, Splits]:
     return dataset, split(dataset, spec.data, spec.seed, spec.fold)
 
 
+def _check_built_as_planned(spec: RunSpec, dataset: Dataset) -> None:
+    shape, classes = image_shape(dataset, spec.data), len(dataset.classes)
+    for what, changed in changes_since_probe(spec, shape, classes, spec.device).items():
+        raise RunError(
+            f"{what} is not what the plan saw. It differs in: {changed}. A worker imports your "
+            "modules from their files, and has its own environment. Set the value in the file, or "
+            "make it an option of the pool. If a file has changed, repeat the command."
+        )
+
+
 def _start(job: Job, dataset: Dataset, splits: Splits, device: str) -> Run:
     data = DataRecord(
         name=dataset.name,
@@ -161,8 +173,8 @@ def _train(run: Run, dataset: Dataset, splits: Splits, on_epoch: Callable[[Epoch
             maps = torch.empty(4, *site.shape, dtype=dtype, device=device, memory_format=layout)
             check_against_reference(site.pool, maps)
 
-    has_own_rate = config.head_lr_factor != 1
-    head = head_keys(spec.model, spec.pool, run.data.image_shape) if has_own_rate else set()
+    has_head_rate = config.head_lr_factor != 1
+    head = head_keys(spec.model, spec.pool, run.data.image_shape) if has_head_rate else set()
     training = Training(network, config, spec.seed, train, validation, test, head)
     if checkpoint := Checkpoint.load(run.folder):
         training.restore(checkpoint)

@@ -1,4 +1,4 @@
-"""A run is keyed on the source that it really comes from, and on nothing else."""
+"""A run is keyed on the code that it comes from and what that computes, and on nothing else."""
 
 import importlib
 import shutil
@@ -51,7 +51,7 @@ def forget_lab():
         del sys.modules[name]
 
 
-def edit(path, old="", new="# edited\n"):
+def edit(path, old="", new="EDITED = True\n"):
     path.write_text(path.read_text().replace(old, new, 1))
 
 
@@ -79,8 +79,11 @@ def test_an_installed_package_counts_too(lab):
     assert key() != before
 
 
-def test_an_unused_plugin_the_path_and_the_line_endings_change_nothing():
+def test_comments_an_unused_plugin_the_path_and_the_line_endings_change_nothing(lab):
     before = key()
+    edit(lab / "layers.py", "    pass", '    """A docstring."""\n\n    pass  # and a comment')
+    edit(Path("bench/plugin.py"), new="# A comment.\n")
+    assert key() == before
     Path("other.py").write_text(HEADER + WAYS["from"].replace("mine", "other"))
     assert key("other.py", "bench/plugin.py") == before
     Path("moved.py").write_bytes(Path("bench/plugin.py").read_bytes().replace(b"\n", b"\r\n"))
@@ -103,18 +106,16 @@ def test_a_changed_layer_trains_again_and_the_record_is_never_loaded(cli, lab):
     assert "AvgPool2d" in str(type(model.pool).__mro__)
 
 
-@pytest.mark.parametrize("seen_before", [False, True])
-def test_a_module_that_was_edited_after_the_caller_imported_it_is_refused(lab, seen_before):
+def test_a_module_that_was_edited_after_the_caller_imported_it_is_refused(lab):
     pools = importlib.import_module("lab.pools")
-    if seen_before:
-        resolve_pools(["mine"], 2, None)
-        edit(lab / "sizes.py", "1", "2")
-    else:
-        edit(lab / "pools.py", "Pool(kernel, stride)", "Pool(kernel, 1)")
+    before = resolve_pools(["mine"], 2, None)
+    edit(lab / "pools.py", new="# A comment moves every line.\n")
+    assert resolve_pools(["mine"], 2, None) == before
+    edit(lab / "pools.py", "Pool(kernel, stride)", "Pool(kernel, 1)")
     with pytest.raises(poolbench.InputError, match="changed since Python imported it"):
         resolve_pools(["mine"], 2, None)
-    importlib.reload(sys.modules["lab.sizes"]), importlib.reload(pools)
-    assert resolve_pools(["mine"], 2, None)[0].source
+    importlib.reload(pools)
+    assert resolve_pools(["mine"], 2, None) != before
 
 
 def test_two_plugin_files_cannot_share_a_name():
@@ -138,7 +139,7 @@ def test_an_edited_built_in_pool_trains_again_and_no_other_does(cli, monkeypatch
 
     def edited(file):
         monkeypatch.setattr(
-            Path, "read_bytes", lambda path: read(path) + b"#" * path.as_posix().endswith(file)
+            Path, "read_bytes", lambda path: read(path) + b"\nx = 1" * path.match(file)
         )
         source._pooling_code.cache_clear()
         return cli("compare tiny.yaml --pool max,blur,regularized --seeds 1 --dry-run").stderr
@@ -153,52 +154,27 @@ def test_an_edited_built_in_pool_trains_again_and_no_other_does(cli, monkeypatch
         source._pooling_code.cache_clear()
 
 
+@pytest.mark.parametrize(
+    ("file", "line", "counts"),
+    [
+        ("data/download.py", b"x = 1", False),
+        ("training/loop.py", b"# A comment.", False),
+        ("training/loop.py", b"x = 1", True),
+        ("data/splits.py", b"x = 1", True),
+    ],
+)
+def test_our_own_code_counts_where_it_can_change_a_runs_numbers(monkeypatch, file, line, counts):
+    before, read = source.training_code(), Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + line * path.match(file))
+    assert (source.training_code.__wrapped__() != before) == counts
+
+
 def test_weights_that_no_longer_give_their_score_are_not_reported(cli, monkeypatch):
     cli("train tiny.yaml --epochs 15 --set model.widths=[16,16] --set train.lr=0.01 --out run")
     monkeypatch.setattr(
         "poolbench.models.papers.PaperNetwork.forward", lambda _, x: x[:, 0, 0, :3] * 0
     )
     assert "its weights now score 33.3%" in cli("evaluate run", status=2).stderr
-
-
-def test_a_value_that_is_set_at_run_time_trains_again(lab, monkeypatch):
-    builder = "layer = Pool(kernel); layer.p = os.environ['P'], sizes.SHRINK; return layer"
-    imports = "import os\nfrom lab import sizes\nfrom lab.layers import Pool"
-    Path("bench/plugin.py").write_text(HEADER + imports + BUILD + builder)
-    monkeypatch.setenv("P", "1")
-    keys = [key(), key()]
-    monkeypatch.setenv("P", "2")
-    keys.append(key())
-    sys.modules["lab.sizes"].SHRINK = 2
-    assert keys[0] == keys[1] and len({*keys, key()}) == 3
-
-
-def test_a_class_from_before_a_reload_is_refused():
-    layers = importlib.import_module("lab.layers")
-    old = layers.Pool
-    poolbench.register("mine")(lambda channels, kernel, stride: old(kernel, stride))
-    importlib.reload(layers)
-    with pytest.raises(poolbench.InputError, match="import its names again"):
-        resolve_pools(["mine"], 2, None)
-
-
-def test_a_notebooks_other_variables_and_a_counter_change_nothing():
-    cell = {"__name__": "__main__", "poolbench": poolbench, "torch": torch, "SCALE": 2}
-    exec(
-        "class Pool(torch.nn.MaxPool2d):\n"
-        "    calls = 0\n"
-        "    def forward(self, x):\n"
-        "        Pool.calls += 1\n"
-        "        return super().forward(x) * x.mean() * SCALE\n"
-        "poolbench.register('mine')(lambda channels, kernel, stride: Pool(kernel))",
-        cell,
-    )
-    [before] = resolve_pools(["mine"], 2, None)
-    before.build(1)(torch.ones(1, 1, 2, 2))
-    cell["mean"] = 0.5
-    assert resolve_pools(["mine"], 2, None) == [before]
-    cell["SCALE"] = 3
-    assert resolve_pools(["mine"], 2, None) != [before]
 
 
 def test_a_module_that_the_builder_reuses_is_not_trained_from_run_to_run(tiny):

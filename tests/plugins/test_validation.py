@@ -174,7 +174,7 @@ def test_a_run_needs_its_network_as_it_was(cli):
     line = f"train tiny.yaml --plugin net.py {OWN_NETWORK}net --pool seam --out run"
     cli(f"{line} --set report.pictures=true")  # whose pool sees smaller maps than the image
     assert Path("run/figures/feature-maps.png").exists()
-    Path("net.py").write_text(PAIRED + "# changed")
+    Path("net.py").write_text(PAIRED + "changed = True")
     assert "other plugin code" in cli("evaluate run --plugin net.py", status=2).stderr
     assert "the plugin's source changed" in cli(line, status=2).stderr
     assert "network net comes from a plugin" in cli("evaluate run", status=2).stderr
@@ -255,7 +255,7 @@ def test_a_changed_network_is_timed_again(cli):
     Path("net.py").write_text(PAIRED)
     cli(line)
     assert cli(f"{line} --dry-run --json").json["plan"]["timing"] == "reused"
-    Path("net.py").write_text(PAIRED.replace("poolbench.register(", "# (") + "# changed")
+    Path("net.py").write_text(PAIRED.replace("poolbench.register(", "# (") + "changed = True")
     assert cli(f"{line} --dry-run --json").json["plan"]["timing"] != "reused"
 
 
