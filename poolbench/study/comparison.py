@@ -135,7 +135,10 @@ class Comparison:
         how = self.config.profile.model_dump(include={"processes", "rounds"})
         cases = [case.model_dump() for case in self.cases]
         spec = self.steps[0].job.spec if self.steps else self.stored[0].runs[0].spec
-        code = [spec.network_source, spec.code]
+        probes = sorted(
+            {digest([s.job.spec.pool_probe, s.job.spec.network_probe]) for s in self.steps}
+        )
+        code = [spec.network_source, spec.code, probes]
         key = digest([cases, how, code, Environment.current(self.device).model_dump()])
         return self.out / "profiles" / f"{key}.json"
 

@@ -131,6 +131,8 @@ def open_variants(folders: list[Path]) -> list[Variant]:
     unique = {folder.resolve(): folder for folder in folders}.values()
     groups: dict[str, dict[str, Run]] = {}
     for run in (Run.open(folder).require_finished() for folder in unique):
+        for other in (next(iter(group.values())) for group in groups.values()):
+            run = run.model_copy(update={"spec": run.spec.matched_to(other.spec)})
         same = groups.setdefault(digest(_settings(run)), {}).setdefault(run.spec.key, run)
         if same is not run:
             raise InputError(
