@@ -79,7 +79,7 @@ def test_evaluate_on_other_data_leaves_out_what_the_run_has_seen(cli):
 def test_a_run_needs_its_plugin_as_it_was(cli):
     cli("train tiny.yaml --plugin mine.py --pool mine --out run")
     assert "comes from a plugin" in cli("evaluate run", status=2).stderr
-    Path("mine.py").write_text(PLUGIN + "# changed")
+    Path("mine.py").write_text(PLUGIN + "changed = True")
     assert "other plugin code" in cli("evaluate run --plugin mine.py", status=2).stderr
 
 
@@ -88,7 +88,7 @@ def test_a_changed_plugin_or_helper_trains_again(cli, file):
     Path("late_helper.py").write_text("from torch.nn import MaxPool2d as Layer")
     line = "train tiny.yaml --plugin mine.py --pool late"
     cli(line)
-    Path(file).write_text(Path(file).read_text() + "\n# changed")
+    Path(file).write_text(Path(file).read_text() + "\nchanged = True")
     assert "because the plugin's source changed" in cli(f"{line} --dry-run").stderr
 
 
