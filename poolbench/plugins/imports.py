@@ -1,13 +1,14 @@
 """The code in a Python file and the files that it imports, found without running it."""
 
 import ast
+import re
 import sysconfig
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
+from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 
@@ -17,6 +18,16 @@ from ..storage import checksum, digest
 _LIBRARIES = {"torch", "torchvision", "numpy", "scipy", "numba", "triton", "PIL"}
 _LIBRARY_FOLDERS = [Path(__file__).resolve().parents[1], Path(torch.__file__).resolve().parent]
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
+
+# Parsing poolbench's own files would add half a second to every command, so these patterns find
+# the comments. They match strings too, in order to keep what is inside them.
+_LONG_STRING = rb"""\"{3}(?:[^\\"]++|\\.|")*?\"{3}|'{3}(?:\\.|[^\\])*?'{3}"""
+_STRING = _LONG_STRING + rb"""|"(?:[^"\\\n]++|\\.)*"|'(?:\\.|[^'\\\n])*\'"""
+_COMMENT = re.compile(rb"(%b)|#[^\n]*" % _STRING, re.DOTALL)
+_DOCSTRING = re.compile(
+    rb"(\A|:(?=[ \t]*\n))\s*r?(?>%b)(?=[ \t]*\n)|(%b)" % (_LONG_STRING, _STRING), re.DOTALL
+)
+_BLANK = re.compile(rb"(%b)|[ \t]++(?=\n)|\n\s*(?=\n)" % _STRING, re.DOTALL)
 
 Origin = Literal["user", "installed", "library"]
 
@@ -32,11 +43,13 @@ def origin(file: Path) -> Origin:
 
 
 def code_digest(file: Path) -> str:
-    """Of the syntax tree, which no comment, docstring, formatting or line ending changes."""
-    content = file.read_bytes()
-    if origin(file) == "installed":  # whose thousands of files would take seconds to parse
-        return checksum(content)
-    return _tree_digest(content)
+    """The same whatever the file's comments, docstrings, blank lines and line endings are."""
+    code = file.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+    if file.suffix == ".py" and origin(file) != "installed":  # a package has too many files
+        code = _COMMENT.sub(rb"\1", code)
+        code = _DOCSTRING.sub(rb"\1\2", code)
+        code = _BLANK.sub(rb"\1", code).strip()
+    return checksum(code)
 
 
 def digest_files(files: Iterable[Path]) -> str:
@@ -108,30 +121,6 @@ def imported_names(file: Path) -> Iterator[tuple[int, str]]:
             ):
                 if function in ("import_module", "__import__") and isinstance(name, str):
                     yield len(name) - len(name.lstrip(".")), name.lstrip(".")
-
-
-@lru_cache(maxsize=512)
-def _tree_digest(content: bytes) -> str:
-    try:
-        return digest(_as_lists(ast.parse(content)))
-    except (SyntaxError, ValueError):
-        return checksum(content)
-
-
-def _as_lists(node: Any) -> Any:
-    """Unlike `ast.dump`, this leaves out empty fields, of which each Python version adds some."""
-    if isinstance(node, list):
-        return [_as_lists(part) for part in node if not _is_docstring(part)]
-    if isinstance(node, ast.Constant):
-        return repr(node.value)
-    if not isinstance(node, ast.AST):
-        return node
-    fields = [(name, _as_lists(part)) for name in node._fields if (part := getattr(node, name))]
-    return [type(node).__name__, *(field for field in fields if field[1])]
-
-
-def _is_docstring(node: Any) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _installed_package(file: Path) -> Path | None:

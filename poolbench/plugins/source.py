@@ -72,7 +72,7 @@ def plain_values(built: nn.Module) -> dict[str, str]:
                 is_path = isinstance(value, str) and os.sep in value  # which changes as it moves
                 if not is_path and name.partition(".")[2] not in _MODULE_INTERNALS:
                     values.setdefault(name, []).append(text)
-    return {name: digest(texts) for name, texts in values.items()}
+    return {name: digest(sorted(texts)) for name, texts in values.items()}
 
 
 def copy_of(sources: list[Source]) -> dict[str, bytes]:
@@ -102,13 +102,12 @@ def _reachable(pending: list[Any]) -> list[Any]:
             pending += gc.get_referents(thing)
         elif isinstance(thing, type):
             pending += thing.__bases__
+        elif isinstance(thing, FunctionType):
+            pending += [vars(thing), thing.__closure__]
         elif not isinstance(thing, ModuleType):
             # These hold the function inside a decorator or a compiled kernel.
             pending += map(getattr(thing, "__dict__", {}).get, ("__wrapped__", "fn", "func"))
-            pending += [
-                type(thing),
-                *(thing.__closure__ or () if type(thing) is FunctionType else ()),
-            ]
+            pending.append(type(thing))
         pending += _namespace(thing).values()
     return list(found.values())
 
@@ -200,8 +199,10 @@ def _instructions(code: CodeType) -> list[tuple[str, str]]:
     """The bytecode, in a form that no line number, docstring or order of a set changes."""
     steps = []
     for step in (step for part in _nested(code) for step in dis.get_instructions(part)):
-        value = sorted(map(repr, step.argval)) if type(step.argval) is frozenset else step.argval
-        text = value if step.opcode in dis.hasname else repr(value)
+        value = step.argval
+        if isinstance(value, frozenset):
+            value = sorted(map(repr, value))
+        text = str(value) if step.opcode in dis.hasname else repr(value)
         steps.append((step.opname, "" if inspect.iscode(value) else text))
     return steps
 

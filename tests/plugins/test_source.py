@@ -12,6 +12,7 @@ import poolbench
 from poolbench.models import source
 from poolbench.models.pools import resolve_pools
 from poolbench.plugins import load_plugins
+from poolbench.plugins.imports import code_digest
 
 LAYERS = """
 from torch import nn
@@ -88,6 +89,23 @@ def test_comments_an_unused_plugin_the_path_and_the_line_endings_change_nothing(
     assert key("other.py", "bench/plugin.py") == before
     Path("moved.py").write_bytes(Path("bench/plugin.py").read_bytes().replace(b"\n", b"\r\n"))
     assert key("moved.py") == before
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'x = "# {}"',
+        "x = 'it\\'s # {}'",
+        'x = """\n# {}\n"""',
+        'if x:\n    """a""" + """{}"""\n',
+        'f(\n    """{}"""\n)',
+        "# it's\nx = {}  # it's",
+    ],
+)
+def test_what_only_looks_like_a_comment_or_docstring_counts(text):
+    for number in "12":
+        Path(f"{number}.py").write_text(text.format(number))
+    assert code_digest(Path("1.py")) != code_digest(Path("2.py"))
 
 
 def test_a_changed_layer_trains_again_and_the_record_is_never_loaded(cli, lab):
