@@ -22,7 +22,8 @@ from .. import __version__
 from ..errors import InputError, RunError
 from ..storage import partial_path
 from . import Executor, Progress, Result, Task, WorkerDied
-from .processes import ChildPool, Setup, serialize, unpack
+from .child import unpack
+from .processes import ChildPool, Setup, serialize
 
 _pools: dict[str, ChildPool] = {}  # on a Dask worker, by the id of the executor that uses each
 

@@ -6,27 +6,24 @@ that is killed, they carry no progress, and a Dask worker under a nanny may not 
 
 import os
 import pickle
-import signal
-import subprocess
 import sys
 import sysconfig
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import count
+from functools import partial
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from typing import IO, Any, cast
+from typing import Any
 
 import cloudpickle
 
 from ..errors import InputError, RunError
+from ..machine import importing_quickly
 from ..version import our_code
-from . import Executor, Progress, Result, Task, WorkerDied, child
+from . import Executor, Progress, Result, Task
+from .child import Child, unpack
 
-POLL_SECONDS = 0.2
 IDLE_SECONDS = 20  # then an unused child ends, since on Dask its command may have been killed
 
 
@@ -39,14 +36,6 @@ def serialize(function: Callable[..., Any]) -> bytes:
             f"Your code cannot be sent to a worker process: {error}. "
             "Create that object inside the function that uses it, or move the code to a module."
         ) from None
-
-
-def unpack(reply: bytes) -> Any:
-    """Return the task's result, or raise its error."""
-    result, error = pickle.loads(reply)
-    if error:
-        raise error
-    return result
 
 
 def _added_import_paths() -> list[str]:
@@ -67,65 +56,26 @@ class Setup:
     code: str = field(default_factory=our_code)
 
 
-class _Child:
-    def __init__(self, setup: Setup, slot: int) -> None:
-        if not Path(setup.cwd).is_dir():
-            raise InputError(
-                f"The worker cannot see the working folder {setup.cwd}. "
-                "Run the command from a file system that all workers share."
-            )
-        paths = [*(str(Path(entry).absolute()) for entry in sys.path), *setup.import_paths]
-        env = os.environ | setup.environment | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(paths))}
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", child.__name__],  # -P adds nothing to the import path
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            cwd=setup.cwd,
-            env=env,
+def _start(setup: Setup) -> Child:
+    if not Path(setup.cwd).is_dir():
+        raise InputError(
+            f"The worker cannot see the working folder {setup.cwd}. "
+            "Run the command from a file system that all workers share."
         )
-        self.idle_timer: threading.Timer | None = None
-        self._requests = cast(IO[bytes], self.process.stdin)
-        self._unsent = pickle.dumps((setup.code, setup.initializer, slot))
-        self._messages: SimpleQueue[int | bytes] = SimpleQueue()
-        threading.Thread(target=self._read, args=(self.process.stdout,), daemon=True).start()
+    paths = [*(str(Path(entry).absolute()) for entry in sys.path), *setup.import_paths]
+    env = os.environ | setup.environment | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(paths))}
+    return Child(sys.executable, ["-m", Child.__module__], cwd=setup.cwd, env=env)
 
-    def _read(self, pipe: IO[bytes]) -> None:
-        with pipe, suppress(EOFError, pickle.UnpicklingError):
-            while (line := pipe.readline()) and not line.endswith(child.READY):
-                sys.stderr.write(line.decode(errors="replace"))  # printed while Python started
-            while True:
-                self._messages.put(pickle.load(pipe))
 
-    def run(self, task: bytes, progress: Progress, cancelled: Callable[[], bool]) -> bytes:
-        with suppress(OSError, ValueError):  # the child is dead, which the loop will find
-            self._requests.write(self._unsent + pickle.dumps(task))
-            self._requests.flush()
-        self._unsent = b""
-        while not cancelled():
-            try:
-                message = self._messages.get(timeout=POLL_SECONDS)
-            except Empty:
-                # The pipe's end is no sign of death, since the child's own forks keep it open.
-                if self.process.poll() is not None:
-                    break
-            else:
-                if isinstance(message, bytes):
-                    return message
-                progress(message)
-        status = self.end()
-        raise WorkerDied(
-            f"was killed by signal {-status} ({signal.strsignal(-status)})"
-            if status < 0
-            else f"exited with status {status}"
+def _initialize(setup: Setup, slot: int, _: Progress) -> None:
+    """The first task of each child."""
+    if (code := our_code()) != setup.code:
+        raise InputError(
+            f"The worker has poolbench {code}, and the command {setup.code}. "
+            "Install the same everywhere, and repeat the command."
         )
-
-    def end(self) -> int:
-        if self.idle_timer:
-            self.idle_timer.cancel()
-        self.process.kill()
-        with suppress(OSError):
-            self._requests.close()
-        return self.process.wait()
+    with importing_quickly():
+        pickle.loads(setup.initializer)(slot)
 
 
 class ChildPool:
@@ -133,8 +83,8 @@ class ChildPool:
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        self._children: dict[int, _Child] = {}
-        self._busy: set[int] = set()
+        self._children: dict[int, Child] = {}  # by slot
+        self._idle: dict[int, threading.Timer] = {}  # each ends the child in its slot
         self._closed = False
         self._lock = threading.Lock()
 
@@ -145,39 +95,40 @@ class ChildPool:
         with self._lock:
             if self._closed:
                 raise RunError("The command has ended.")
-            slot = next(n for n in count() if n not in self._busy)
-            if slot in self._children and self._children[slot].process.poll() is not None:
-                self._children.pop(slot).end()
-            if slot not in self._children:
-                self._children[slot] = _Child(self._setup, slot)
-            chosen = self._children[slot]
-            if chosen.idle_timer:
-                chosen.idle_timer.cancel()
-            self._busy.add(slot)
+            slot = min(self._idle, default=len(self._children))
+            if is_new := slot not in self._children or self._children[slot].has_ended:
+                self._children[slot] = _start(self._setup)
+            if slot in self._idle:
+                self._idle.pop(slot).cancel()
+            child = self._children[slot]
         try:
-            return chosen.run(task, progress, cancelled)
+            if is_new:
+                first_task = serialize(partial(_initialize, self._setup, slot))
+                unpack(child.run(first_task, progress, cancelled))
+            return child.run(task, progress, cancelled)
         except BaseException:
-            chosen.end()
+            child.end()
             raise
         finally:
             with self._lock:
-                self._busy.remove(slot)
-                if chosen.process.poll() is None:
-                    chosen.idle_timer = threading.Timer(IDLE_SECONDS, self._end_if_idle, [slot])
-                    chosen.idle_timer.daemon = True
-                    chosen.idle_timer.start()
+                timer = self._idle[slot] = threading.Timer(IDLE_SECONDS, self._end_if_idle, [slot])
+                timer.daemon = True
+                if not child.has_ended:
+                    timer.start()
 
     def _end_if_idle(self, slot: int) -> None:
         with self._lock:
-            if slot not in self._busy:
+            if slot in self._idle:
                 self._children[slot].end()
 
     def close(self) -> None:
         """Returns when every child has ended."""
         with self._lock:
             self._closed = True
-            for each in self._children.values():
-                each.end()
+            for timer in self._idle.values():
+                timer.cancel()
+            for child in self._children.values():
+                child.end()
 
 
 class ProcessExecutor(Executor):

@@ -89,7 +89,7 @@ class AgainstOldCode(Comparison):
             for case in cases:
                 if is_first:
                     new.check(case)
-                new.add_registered(case)
+                new.add(case, with_own_defaults=True)
             old_pools = preparing.result()
             cases = [case for case in cases if case.id not in self.unmatched]
             if is_first and not cases:
@@ -115,7 +115,8 @@ class AgainstOldCode(Comparison):
         except ChildError as error:
             raise InputError(
                 f"{self.option}: the baseline does not run. {self.interpreter or 'Python'} must "
-                f"import torch and poolbench, and load the old plugins.\n{error.last_line}"
+                "import torch and poolbench 0.3.0 or later, and load the old plugins.\n"
+                f"{error.last_line}"
             ) from None
         for case in cases:
             if why := _add_old(old, case, from_plugin):
@@ -136,7 +137,7 @@ def _add_old(old: TimingProcess, case: Case, from_plugin: dict[str, bool]) -> st
     if from_plugin.get(case.pool.name, False) != case.from_plugin:
         return "the name is a built-in pool's on one side, and a plugin's on the other"
     try:
-        old.add_registered(case)
+        old.add(case, with_own_defaults=True)
     except ChildError as error:
         return error.last_line
     return None

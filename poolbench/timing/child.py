@@ -1,25 +1,16 @@
-"""The timing process. It answers each pickled request on stdin with a line of JSON on stdout.
+"""What a timing process does on request.
 
-With `--against` this file runs beside a poolbench as old as 0.1.0. Of that one it may use only
-`__version__` and `POOLS`, unless it times a padded layer or a network. Its relative imports may
-need no package that 0.1.0 did not.
+With `--against`, an absolute import of `poolbench` gives the other interpreter's, and a relative
+import gives the caller's. Arguments and results are therefore plain data.
 """
 
-import json
-import os
-import pickle
 import platform
 import sys
 import sysconfig
-import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from queue import SimpleQueue
-from threading import Thread
 from types import ModuleType
-from typing import IO, Any
 
 import torch
 from torch import Tensor
@@ -28,23 +19,22 @@ import poolbench
 from poolbench.pooling.registry import POOLS
 
 from ..devices import prepare
-from ..errors import RunError
-from .bursts import Workload, layer_workload, make_input, network_workload, time_burst
+from ..executors.child import serve as serve
+from .bursts import InputSpec, make_input, time_burst
 from .clocks import Call, time_calls
 from .peak_memory import peak_bytes
 from .pinning import main_thread_pinned
+from .workloads import Work, Workload, build_workload
 
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 COMPILERS = ("numba", "triton")
-
-InputSpec = tuple[tuple[int, ...], str, str]  # the shape, dtype and layout
 
 
 class Timer:
     """Each public method is a request that the parent can make."""
 
     def __init__(self) -> None:
-        self.workloads: dict[str, tuple[Workload, InputSpec, str]] = {}
+        self.workloads: dict[str, tuple[Workload, Work]] = {}
         self.inputs: dict[InputSpec, Tensor] = {}
 
     def start(
@@ -66,46 +56,15 @@ class Timer:
     def check(self, spec: InputSpec, check: Callable[[Tensor], None]) -> None:
         check(self._input(spec))
 
-    def add(
-        self, name: str, spec: InputSpec, precision: str, build: Callable[[Tensor], Workload]
-    ) -> None:
+    def add(self, name: str, work: Work) -> None:
         """Build a workload, and call it once so that it compiles."""
-        prepare(str(self.device), precision)
-        self.workloads[name] = build(self._input(spec)), spec, precision
+        prepare(str(self.device), work["precision"])
+        self.workloads[name] = build_workload(work, self._input(work["input"])), work
         self._call(name)()
-
-    def add_registered_layer(
-        self,
-        name: str,
-        spec: InputSpec,
-        passes: str,
-        pool: str,
-        sizes: tuple[Any, Any, Any, bool],
-        options: dict[str, Any],
-    ) -> None:
-        """As `add`, for a layer of this interpreter's registry."""
-        channels, (kernel, stride, padding, ceil_mode) = spec[0][1], sizes
-        if padding or ceil_mode:  # which fails before 0.3.0, and the case then counts as new
-            padded = {"padding": padding, "ceil_mode": ceil_mode}
-            layer = poolbench.create_pool(pool, channels, kernel, stride, **padded, **options)
-        else:
-            layer = POOLS[pool].build(channels, kernel, stride, **options)
-        self.add(name, spec, "fp32", lambda x: layer_workload(layer, x, passes))
-
-    def add_registered_network(
-        self, name: str, spec: InputSpec, passes: str, precision: str, classes: int, settings: str
-    ) -> None:
-        """As `add`, for a network that this interpreter's poolbench builds."""
-        if poolbench.__version__.startswith(("0.1.", "0.2.")):
-            raise RunError("a network needs poolbench 0.3.0 or later on both sides")
-        from poolbench.timing.workloads import registered_network
-
-        network, how = registered_network(settings), (passes, spec[2], precision, classes)
-        self.add(name, spec, precision, lambda x: network_workload(network, x, *how))
 
     def time(self, name: str, clock: str | None, count: int | None) -> list[int]:
         """The nanoseconds of `count` calls, or else of a burst."""
-        call, x = self._call(name), self._input(self.workloads[name][1])
+        call, x = self._call(name), self._input(self.workloads[name][1]["input"])
         if count:
             with main_thread_pinned():
                 seconds = time_calls(call, count, self.device, clock)
@@ -139,9 +98,9 @@ class Timer:
         }
 
     def _call(self, name: str) -> Call:
-        workload, spec, precision = self.workloads[name]
-        prepare(str(self.device), precision)
-        return workload(self._input(spec))
+        workload, work = self.workloads[name]
+        prepare(str(self.device), work["precision"])
+        return workload(self._input(work["input"]))
 
     def _input(self, spec: InputSpec) -> Tensor:
         if spec not in self.inputs:
@@ -157,32 +116,3 @@ def _load_plugin(path: Path) -> None:
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-
-
-def answer(timer: Timer, request: bytes) -> dict[str, Any]:
-    try:
-        method, arguments = pickle.loads(request)
-        return {"value": getattr(timer, method)(*arguments)}
-    except Exception as error:
-        # poolbench's own errors are written for users. By name, as two packages are loaded.
-        is_ours = type(error).__name__ in ("InputError", "RunError")
-        return {"error": str(error) if is_ours else traceback.format_exc()}
-
-
-def _receive(pipe: IO[bytes], requests: SimpleQueue[bytes]) -> None:
-    """The pipe closes however the parent ends, and this process then ends too, even in a call."""
-    with suppress(Exception):
-        while True:
-            requests.put(pickle.load(pipe))
-    os._exit(0)
-
-
-def main() -> None:
-    # Whatever a plugin prints or reads must not mix with the requests and answers.
-    pipe, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    timer, requests = Timer(), SimpleQueue[bytes]()
-    Thread(target=_receive, args=(pipe, requests), daemon=True).start()
-    while True:
-        print(json.dumps(answer(timer, requests.get())), file=answers, flush=True)

@@ -1,22 +1,22 @@
 """The parent's side of a timing process."""
 
-import json
 import os
 import pickle
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 
 from ..config.pool_list import parse_pools
-from ..errors import RunError
+from ..errors import InputError, RunError
+from ..executors import WorkerDied
+from ..executors.child import Child, unpack
 from ..machine import KEPT_HEAP
 from ..models.pool_validation import check_against_reference
 from ..plugins import Plugins, reload_plugins
@@ -25,7 +25,7 @@ from ..storage import digest
 from .cases import Case
 from .memory import ADVICE, is_out_of_memory, out_of_memory
 from .pinning import separate_cores
-from .workloads import build_workload
+from .workloads import Work
 
 # An idle OpenMP thread spins for milliseconds by default, which delays the other side of --against.
 CHILD_ENVIRONMENT = KEPT_HEAP | {"GOMP_SPINCOUNT": "10000", "KMP_BLOCKTIME": "1"}
@@ -70,25 +70,16 @@ class TimingProcess:
             path = [Path(folder).resolve() for folder in sys.path]
             environment["PYTHONPATH"] = os.pathsep.join(str(f) for f in path if f not in hidden)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (__exit__ closes it)
-        # -P keeps the script's folder from shadowing modules.
-        script = Path(__file__).with_name("start_child.py")
-        self._child = subprocess.Popen(
-            [interpreter or sys.executable, "-P", script],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=environment,
-        )
+        script = str(Path(__file__).with_name("start_child.py"))
+        python = interpreter or sys.executable
+        self._child = Child(python, [script], env=environment, stderr=self._log)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._child.kill()
-        self._child.wait()
-        for file in (self._child.stdin, self._child.stdout, self._log):
-            with suppress(OSError):
-                file.close()  # type: ignore[union-attr]
+        self._child.end()
+        self._log.close()
 
     def start(self, device: str, plugins: Plugins | Sequence[str]) -> dict[str, bool]:
         """Load the caller's plugins, or other plugin files. Says by pool if it is a plugin's."""
@@ -104,28 +95,27 @@ class TimingProcess:
             check = partial(check_against_reference, case.pool)
             self._ask(f"checking {case.id}", "check", case.input, check)
 
-    def add(self, case: Case) -> None:
-        self._add(case, "add", case.dtype, partial(build_workload, case))
-
-    def add_registered(self, case: Case) -> None:
-        """Add a case with only the options asked for, since a changed default is a change."""
-        pool = case.pool
-        if case.model:
-            settings = {
-                "model": case.model.model_dump(mode="json", exclude_defaults=True),
-                "pool": pool.label,
-                "kernel": pool.kernel,
-                "stride": pool.stride,
-                "image_shape": case.shape[1:],
-                "classes": case.classes,
-                "layout": case.layout,  # so that each layout gets a network of its own
-            }
-            how = case.passes, case.dtype, case.classes, json.dumps(settings)
-            return self._add(case, "add_registered_network", *how)
-        [asked] = parse_pools(pool.label, "pools")
-        options = {k: v for k, v in asked.options.items() if k not in ("kernel", "stride")}
-        sizes = pool.kernel, pool.stride, pool.padding, pool.ceil_mode
-        self._add(case, "add_registered_layer", case.passes, pool.name, sizes, options)
+    def add(self, case: Case, with_own_defaults: bool = False) -> None:
+        """`with_own_defaults` sends only what was asked for, as a changed default is a change."""
+        work = Work(
+            kind=case.kind,
+            input=case.input,
+            passes=case.passes,
+            precision=case.dtype if case.model else "fp32",
+            name=case.pool.name,
+            windows=tuple(case.pool.windows),
+            options=case.pool.options,
+            model=case.model,
+            pool=case.pool,
+            classes=case.classes or 0,
+        )
+        if with_own_defaults:
+            [asked] = parse_pools(case.pool.label, "pools")
+            work["options"] = {k: v for k, v in asked.options.items() if k in case.pool.options}
+            work["model"] = case.model and case.model.model_dump(mode="json", exclude_defaults=True)
+            work["pool"] = case.pool.label
+        self._ask_about(case, "add", work)
+        self.samples[case.id] = Samples()
 
     def time(self, case: Case, count: int | None = None) -> None:
         """Add `count` calls to the case's samples, or else a burst."""
@@ -142,35 +132,24 @@ class TimingProcess:
         side = self._ask("reading its source files", "describe")
         return GateSide(**side, source=digest(sorted(side["files"].values())))
 
-    def _add(self, case: Case, method: str, *arguments: object) -> None:
-        self._ask_about(case, method, case.input, *arguments)
-        self.samples[case.id] = Samples()
-
     def _ask_about(self, case: Case, method: str, *arguments: object) -> Any:
         return self._ask(f"running {case.id}", method, case.id, *arguments)
 
     def _ask(self, doing: str, method: str, *arguments: object) -> Any:
-        answer = self._exchange(pickle.dumps((method, arguments)))
-        if "value" in answer:
-            return answer["value"]
-        if is_out_of_memory(answer["error"]):
+        try:
+            return unpack(self._child.run(pickle.dumps(methodcaller(method, *arguments))))
+        except (InputError, RunError, OSError) as error:
+            cause = str(error)
+        except WorkerDied as death:
+            self._log.seek(0)
+            # After a crash, Python lists its hundreds of extension modules.
+            log = self._log.read().decode(errors="replace").partition("\nExtension modules:")[0]
+            cause = f"The process {death}.\n{log.strip()[-4000:]}"
+        if is_out_of_memory(cause):
             raise out_of_memory(doing)
-        if self._child.returncode == KILLED:
+        if self._child.process.returncode == KILLED:
             raise RunError(
                 f"The timing process was killed while {doing}, most likely because memory ran "
                 f"out. {ADVICE}"
             )
-        raise ChildError(doing, answer["error"])
-
-    def _exchange(self, request: bytes) -> dict[str, Any]:
-        assert self._child.stdin and self._child.stdout
-        with suppress(OSError):  # the child has ended, and its log says why
-            pickle.dump(request, self._child.stdin)
-            self._child.stdin.flush()
-        for line in self._child.stdout:
-            if line.startswith((b'{"value": ', b'{"error": ')):  # not what start-up code prints
-                return dict(json.loads(line))
-        status = self._child.wait()
-        self._log.seek(0)
-        log = self._log.read().decode(errors="replace").strip()[-4000:]
-        return {"error": f"The process ended with status {status}.\n{log}"}
+        raise ChildError(doing, cause)

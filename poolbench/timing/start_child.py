@@ -1,7 +1,7 @@
 """The script that starts a timing process, under this interpreter or another.
 
-Another interpreter has its own `poolbench`, of any release. So this package is imported under a
-second name, and a change to the timing code is never mistaken for a change to a layer.
+Another interpreter has its own `poolbench`. So this package is imported under a second name, and a
+change to the timing code is never mistaken for a change to a layer.
 """
 
 import random
@@ -21,4 +21,4 @@ if __name__ == "__main__":
     machine, pinning = (import_module(f"{spec.name}.{n}") for n in ("machine", "timing.pinning"))
     with machine.importing_quickly(), pinning.freeing_main_thread():
         child = import_module(f"{spec.name}.timing.child")
-    child.main()
+    child.serve(child.Timer())

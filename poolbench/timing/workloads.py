@@ -1,52 +1,112 @@
-"""What a timing process calls for each kind of case."""
+"""What a timing process calls for each kind of case.
 
-import json
+Layers and networks come from the process's own `poolbench`, hence the absolute imports.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypedDict
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..config.schema import ModelConfig
-from ..models import build_network
-from ..models.pools import resolve_pools
-from ..results.spec import Pool
-from .bursts import Workload, layer_workload, network_workload
-from .cases import Case
+from poolbench.pooling.arguments import Windows
+from poolbench.pooling.registry import POOLS
+from poolbench.sharing import build_unshared
+
+from ..devices import autocast
+from .bursts import InputSpec, make_gradient, memory_format
 from .clocks import Call
 
-_networks: dict[str, nn.Module] = {}
+Workload = Callable[[Tensor], Call]  # gives the call to time on an input
+
+_networks: dict[str, nn.Module] = {}  # the passes and clocks of a layout share one, to save memory
 
 
-def build_workload(case: Case, example: Tensor) -> Workload:
-    if case.kind == "copy":
-        return _copy
-    if case.kind == "read":
+class Work(TypedDict):
+    """A `Case` in a form that another release of poolbench can build."""
+
+    kind: str
+    input: InputSpec
+    passes: str
+    precision: str
+    name: str  # of the pool
+    windows: tuple[Any, ...]
+    options: dict[str, Any]
+    model: Any  # a `ModelConfig`, or a dict of the settings that were asked for
+    pool: Any  # a `Pool`, or the label that was asked for
+    classes: int
+
+
+def build_workload(work: Work, example: Tensor) -> Workload:
+    if work["kind"] == "copy":
+        return lambda x: partial(torch.zeros_like(x).copy_, x)
+    if work["kind"] == "read":
         return lambda x: x.sum
-    if case.kind == "network":
-        assert case.model and case.classes
-        network = _network(case.model, case.pool, case.shape[1:], case.classes, case.layout)
-        how = case.passes, case.layout, case.dtype, case.classes
-        return network_workload(network, example, *how)
-    layer = case.pool.build(example.shape[1], reference=case.kind == "reference")
-    return layer_workload(layer, example, case.passes)
+    if work["kind"] == "network":
+        return _network_workload(work, example)
+    entry, windows = POOLS[work["name"]], Windows(*work["windows"])
+    is_reference = work["kind"] == "reference"
+    create = partial(entry.create, example.shape[1], windows, work["options"], is_reference)
+    layer = create() if entry.is_built_in else build_unshared(create)
+    return _layer_workload(layer, example, work["passes"])
 
 
-def _copy(x: Tensor) -> Call:
-    target = torch.zeros_like(x)
-    return lambda: target.copy_(x)
+def _layer_workload(layer: nn.Module, example: Tensor, passes: str) -> Workload:
+    layer = layer.to(example.device, example.dtype)
+    if passes == "forward":
+        layer.eval().requires_grad_(False)
+        return lambda x: lambda: layer(x)
+
+    parameters = [parameter for parameter in layer.parameters() if parameter.requires_grad]
+    output = layer(example.detach().requires_grad_())
+    has_backward, like_output = output.requires_grad, torch.empty_like(output, device="meta")
+
+    def with_backward(x: Tensor) -> Call:
+        x = x.detach().requires_grad_()
+        if not has_backward:
+            return lambda: layer(x)
+        grad = make_gradient(like_output, x.device)
+        return lambda: torch.autograd.grad(layer(x), [x, *parameters], grad, allow_unused=True)
+
+    return with_backward
 
 
-def registered_network(settings: str) -> nn.Module:
-    """With this version's defaults. The `--against` of later versions calls it by this name."""
-    given = json.loads(settings)
-    model = ModelConfig.model_validate(given["model"])
-    [pool] = resolve_pools([given["pool"]], given["kernel"], given["stride"], model.is_from_library)
-    return _network(model, pool, tuple(given["image_shape"]), given["classes"], given["layout"])
+def _network(work: Work) -> nn.Module:
+    # These imports are slow, and a layer does not need them.
+    from poolbench.config.schema import ModelConfig
+    from poolbench.models import build_network
+    from poolbench.models.pools import resolve_pools
 
-
-def _network(
-    model: ModelConfig, pool: Pool, image_shape: tuple[int, ...], classes: int, layout: str
-) -> nn.Module:
-    """The passes and clocks of a layout share one, to save memory."""
-    if (key := repr((model, pool, image_shape, classes, layout))) not in _networks:
-        _networks[key] = build_network(model, pool, image_shape, classes, seed=0)
+    model, pool = ModelConfig.model_validate(work["model"]), work["pool"]
+    shape, _, layout = work["input"]
+    if (key := repr((model, pool, work["windows"], shape, work["classes"], layout))) in _networks:
+        return _networks[key]
+    if isinstance(pool, str):
+        (kernel, _), (stride, _), *_ = work["windows"]
+        [pool] = resolve_pools([pool], kernel, stride, model.is_from_library)
+    _networks[key] = build_network(model, pool, shape[1:], work["classes"], seed=0)
     return _networks[key]
+
+
+def _network_workload(work: Work, example: Tensor) -> Workload:
+    """With the backward pass, it is a training step without the optimizer's update."""
+    device, training, precision = example.device, work["passes"] != "forward", work["precision"]
+    network, order = _network(work), memory_format(work["input"][2])
+    network.to(device, memory_format=order)  # type: ignore[call-overload]
+    labels = torch.randint(work["classes"], example.shape[:1], device=device)
+
+    def on_input(x: Tensor) -> Call:
+        network.train(training)
+
+        def call() -> None:
+            with torch.set_grad_enabled(training), autocast(device, precision):
+                scores = network(x)
+            if training:
+                F.cross_entropy(scores.float(), labels).backward()
+                network.zero_grad()
+
+        return call
+
+    return on_input

@@ -71,8 +71,7 @@ def test_the_child_has_the_callers_path_and_needs_little_of_either_poolbench(mon
     Path("library").mkdir()
     Path("library/helper.py").write_text("")
     Path("probe.py").write_text(
-        "import helper, sys\n"
-        "assert not {'pydantic', 'cloudpickle', 'poolbench.errors'} & sys.modules.keys()"
+        "import helper, sys\nassert not {'pydantic', 'poolbench.models'} & sys.modules.keys()"
     )
     monkeypatch.syspath_prepend("library")
     with TimingProcess() as process:
@@ -95,7 +94,7 @@ def test_pinned_threads_are_apart_while_they_time_and_a_layers_own_are_free(monk
     how = {"shape": (1, 2, 8, 8), "layout": "nchw", "dtype": "float32", "passes": "forward"}
     with TimingProcess(pinned=True) as process:
         process.start("cpu", [str(Path("mine.py").resolve())])
-        process.add_registered(case := Case(kind="layer", pool=pool, **how))
+        process.add(case := Case(kind="layer", pool=pool, **how), with_own_defaults=True)
         process.time(case, count=1)
     warm_up, timed = map(json.loads, Path("cores").read_text().splitlines())
     every_core = sorted(os.sched_getaffinity(0))
