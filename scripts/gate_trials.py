@@ -123,12 +123,12 @@ def run_once(trial: str, number: int, out: Path, scratch: Path) -> dict[str, Any
 def tabulate(runs: list[dict[str, Any]]) -> str:
     rows = []
     for name, trial in TRIALS.items():
-        if own := [run for run in runs if run["trial"] == name]:
-            statuses = Counter(run["status"] for run in own)
-            counts = [len(own), *(statuses[status] for status in (0, REGRESSION, TOO_NOISY))]
-            verdicts = sum((Counter(run["verdicts"]) for run in own), Counter())
+        if of_trial := [run for run in runs if run["trial"] == name]:
+            statuses = Counter(run["status"] for run in of_trial)
+            counts = [len(of_trial), *(statuses[status] for status in (0, REGRESSION, TOO_NOISY))]
+            verdicts = sum((Counter(run["verdicts"]) for run in of_trial), Counter())
             same = "" if trial.slowdown else f"{verdicts['same'] / verdicts.total():.0%}"
-            seconds = statistics.median(run["seconds"] for run in own)
+            seconds = statistics.median(run["seconds"] for run in of_trial)
             rows.append([trial.title, *map(str, counts), same, f"{seconds:.0f} s"])
     header = ["Trial", "Runs", "Passed", "Failed", "Too noisy", "Cases same", "Median time"]
     return Table(header, rows).markdown()

@@ -7,6 +7,8 @@ from ..config import DEFAULT_CONFIG
 from ..config.schema import Config
 from ..devices import choose_device
 from ..errors import InputError
+from ..gates.against import AgainstOldCode
+from ..gates.baseline import AgainstStoredProfile
 from ..gates.history import History
 from ..gates.speed import SpeedCheck, SpeedGateOptions, select_pools
 from ..report import formats
@@ -147,9 +149,13 @@ def profile(
         experiment = Experiment.of(chosen, device, code) if in_network else None
         subjects = experiment.subjects if experiment else []
         timed = list_cases(chosen.profile, inputs, subjects, device)
-        asked = [pool for pool, _ in inputs] + [subject.pool for subject in subjects]
-        asked += [pool for subject in subjects for pool, _ in subject.layer_inputs]
-        check = SpeedCheck(gate, timed, asked, chosen.profile, device, code) if gate.is_on else None
+        check: SpeedCheck | None = None
+        if gate.is_paired:
+            asked = [pool for pool, _ in inputs] + [subject.pool for subject in subjects]
+            asked += [pool for subject in subjects for pool, _ in subject.layer_inputs]
+            check = AgainstOldCode(gate, timed, asked, chosen.profile, device, code)
+        elif gate.is_on:
+            check = AgainstStoredProfile(gate, timed, chosen.profile, device, code)
         validate_layouts(timed := check.cases if check else timed, device)
         check_baseline_is_kept(stored, output.folder / PROFILE)
         output.check()

@@ -2,10 +2,9 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -13,59 +12,65 @@ from ..config.schema import ProfileConfig
 from ..errors import InputError
 from ..plugins import Plugins
 from ..results.gate import GateSides
+from ..results.profile import TimedCase
+from ..results.spec import Pool
 from ..timing.cases import Case
 from ..timing.process import ChildError, Samples, TimingProcess
-from ..timing.profile import summarise_case
+from ..timing.profile import RoundCounter, summarise_case
 from ..timing.turns import alternate, by_input
-from .comparison import Compared, Comparison, with_baseline
 from .pairs import is_noisy, may_stall, total_change, typical_change
 from .rule import Change
+from .speed import SpeedCheck, SpeedGateOptions
 
-MORE_PAIRS = (1, 3, 5, 7, 11)  # each later look has this many more pairs than the first
+# Each look has this many pairs beyond `profile.pairs`. The third has the four that `slower` needs.
+MORE_PAIRS = (0, 1, 3, 5, 7, 11)
 
 
-class AgainstOldCode(Comparison):
+class AgainstOldCode(SpeedCheck):
     """The old side is another interpreter's poolbench, or other plugin files, or both."""
 
     def __init__(
         self,
-        python: str | None,
-        old_plugins: Sequence[Path],
+        options: SpeedGateOptions,
         cases: list[Case],
+        pools: list[Pool],
         config: ProfileConfig,
         device: str,
         plugins: Plugins,
     ) -> None:
+        """Only the cases of `pools` are timed: the control is the old side, not max pooling."""
+        wanted = [pool.identity for pool in pools]
+        cases = [case for case in cases if case.pool.identity in wanted]
+        super().__init__(options, cases, config, device, plugins)
+        old_plugins, python = [*map(Path, options.against_plugins)], options.against
         for file in old_plugins:
             if not file.is_file():
                 raise InputError(f"--against-plugin: {file} is not a file. Give the old plugin.")
         self.option = "--against-plugin" if python is None else "--against"
-        self.interpreter = None if python is None else _find_interpreter(python)
+        self.interpreter = None if python is None else _find_interpreter(str(python))
         self.files = [*dict.fromkeys(str(f.resolve()) for f in old_plugins)] or [*plugins.paths]
-        self.cases, self.device, self.plugins = cases, device, plugins
-        self.names = [case.id for case in cases]
-        self.rounds = config.rounds
-        self.looks = [config.pairs, *(config.pairs + more for more in MORE_PAIRS)]
+        self.names = [case.id for case in self.cases]
         self.pairs: dict[str, list[tuple[Samples, Samples]]] = defaultdict(list)
         self.unmatched: dict[str, str] = {}  # by case id, why the old side cannot run it
 
-    def sample(
-        self, names: list[str], count: int, on_round: Callable[[], None]
-    ) -> dict[str, Change]:
+    def looks(self, config: ProfileConfig) -> list[int]:
+        return [config.pairs + more for more in MORE_PAIRS]
+
+    def sample(self, names: list[str], count: int, counter: RoundCounter) -> dict[str, Change]:
+        counter.plan(count * self.rounds)
         for _ in range(count):
-            self._time_pair([case for case in self.cases if case.id in names], on_round)
+            self._time_pair([case for case in self.cases if case.id in names], counter.advance)
         return {name: self._change(name) for name in names if name not in self.unmatched}
 
-    def result(self) -> Compared:
-        timed = []
-        for case in self.cases:
-            if case.id not in self.unmatched:
-                old, new = zip(*self.pairs[case.id], strict=True)
-                own = summarise_case(case, [{case.id: samples} for samples in new], self.device)
-                own = with_baseline(own, [pair.nanoseconds for pair in old], old[0].peak_bytes)
-                timed.append(own.model_copy(update={"ratio_to_max": None}))
-        new_cases = [f"{name} ({why})" for name, why in self.unmatched.items()]
-        return Compared(timed, self.sides, new_cases, self.vanished)
+    def results(self) -> list[tuple[TimedCase, TimedCase | None]]:
+        self.new = [f"{name} ({why})" for name, why in self.unmatched.items()]
+        matched = [case for case in self.cases if case.id not in self.unmatched]
+        return [(self._summary(case, side=1), self._summary(case, side=0)) for case in matched]
+
+    def _summary(self, case: Case, side: int) -> TimedCase:
+        processes = [{case.id: pair[side]} for pair in self.pairs[case.id]]
+        timed = summarise_case(case, processes, self.device)
+        return timed.model_copy(update={"ratio_to_max": None})
 
     def _change(self, name: str) -> Change:
         typical, total = (
@@ -98,7 +103,10 @@ class AgainstOldCode(Comparison):
                     f"{self.option}: no case is in common. For {name}, the baseline gives: "
                     f"{why}. Name a pool that both sides have, with --pool."
                 )
-            reasons = [partial(_holds, check, old, new) for check in (may_stall, is_noisy)]
+            reasons: list[Callable[[Case], bool]] = [
+                lambda case: may_stall(old.samples[case.id], new.samples[case.id]),
+                lambda case: is_noisy(old.samples[case.id], new.samples[case.id]),
+            ]
             alternate([old, new], cases, self.rounds, reasons, on_round)
             if is_first:
                 for side, case in product((old, new), cases):
@@ -122,12 +130,6 @@ class AgainstOldCode(Comparison):
             if why := _add_old(old, case, from_plugin):
                 self.unmatched[case.id] = why
         return from_plugin
-
-
-def _holds(
-    check: Callable[[Samples, Samples], bool], old: TimingProcess, new: TimingProcess, case: Case
-) -> bool:
-    return check(old.samples[case.id], new.samples[case.id])
 
 
 def _add_old(old: TimingProcess, case: Case, from_plugin: dict[str, bool]) -> str | None:

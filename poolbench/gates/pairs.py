@@ -7,12 +7,13 @@ import numpy as np
 
 from ..timing.process import Samples
 from ..timing.turns import TURNS
-from .rule import Estimate
+from .rule import PairChange
 
 ERROR_OF_MEDIAN = 1.858  # of one value, in median absolute deviations, for normal noise
 QUIET_SPREAD = 0.15  # of a turn's time. It caps the weights, so that a few turns cannot dominate.
 NOISY_TYPICAL = 0.01  # more turns are worth their time above this standard error
-# A little under the default threshold, and under what a gate must rule out.
+# A case gets more turns while it may exceed these. They lie a little under the default threshold,
+# and under the slowdown that a gate must rule out.
 SMALL_CHANGE, LARGE_CHANGE = 0.08, 0.2
 
 
@@ -28,15 +29,15 @@ def is_noisy(old: Samples, new: Samples) -> bool:
     return error > NOISY_TYPICAL and abs(change) + 3 * error > SMALL_CHANGE
 
 
-def typical_change(old: Samples, new: Samples) -> Estimate:
+def typical_change(old: Samples, new: Samples) -> PairChange:
     """The median over the turns, so that a spell of load falls on both sides or is ignored."""
     before, after = (np.log([median(turn) for turn in side.bursts]) for side in (old, new))
     change = float(np.median(after - before))
     deviation = float(np.median(np.abs(after - before - change)))
-    return Estimate(change, ERROR_OF_MEDIAN * deviation / math.sqrt(len(before)))
+    return PairChange(change, ERROR_OF_MEDIAN * deviation / math.sqrt(len(before)))
 
 
-def total_change(old: Samples, new: Samples) -> Estimate:
+def total_change(old: Samples, new: Samples) -> PairChange:
     """Of the time of all calls, stalls included. A turn counts less on a busy machine.
 
     How busy it was shows in the old side's other turns of that round. So no turn's own time sets
@@ -52,10 +53,10 @@ def total_change(old: Samples, new: Samples) -> Estimate:
     noise = math.sqrt(2) * np.linalg.norm(weights * (before - others.mean(axis=0)))
     # Stalls that both sides have are not noise. It is doubled, as sides can agree by chance.
     unshared = 2 * np.linalg.norm(weights * (after / ratio - before))
-    return Estimate(math.log(ratio), float(min(noise, unshared)) / total)
+    return PairChange(math.log(ratio), float(min(noise, unshared)) / total)
 
 
-def _mean_turn(own: np.ndarray, other: np.ndarray, weights: np.ndarray) -> float:
+def _mean_turn(side: np.ndarray, other: np.ndarray, weights: np.ndarray) -> float:
     """Time far beyond the other side's longest turn is not from load, so it counts in full."""
-    usual = np.minimum(own, 2 * other.max())
-    return float(np.sum(weights * usual) + np.mean(own - usual))
+    usual = np.minimum(side, 2 * other.max())
+    return float(np.sum(weights * usual) + np.mean(side - usual))

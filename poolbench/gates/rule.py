@@ -1,4 +1,8 @@
-"""The speed gates' decision. Changes are logs of time ratios; docs/ci.md gives the reasoning."""
+"""The speed gates' decision. A change is the log of the new time over the old.
+
+A look judges the processes timed so far. Each case has a t-test at `GATE_ALPHA`, divided by the
+number of tests and of looks. After changing a constant, run scripts/gate_trials.py again.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,20 +18,33 @@ from ..statistics import ALPHA, t_quantile
 
 GATE_ALPHA = 0.02  # two-sided, so that at worst one run in a hundred is a false alarm
 MUST_RULE_OUT = 0.25  # no gate passes while a slowdown this large is possible
-DRIFT_SHARE = 0.5  # of max pooling's change, by which a layer may follow the machine more or less
-ERROR_PER_SPREAD = 0.8  # for the mean of the lowest three of five normal values
-ERROR_OF_FASTEST = 1.1  # in spreads: of the least of up to 15 normal values, less the least of 5
-ERROR_OF_QUARTILE = 1.5  # likewise for lower quartiles, in spreads of the middle three of 5
-LEAST_SPREAD = 0.005
-MOST_QUARTILE_SPREAD = 0.125  # with more, the stored processes have no typical time to compare with
-MOST_POOLED = 3  # sharing a least spread is worth the degrees of freedom of so many cases
 LEAST_ERROR = 1e-9  # equal timings still give a finite t
-PAIR_SPREAD = 0.015  # the usual difference between two processes that run the same code
-PAIR_SPREAD_FREEDOM = 20
-FEWEST_PAIRS = 4  # for slower or faster, since a whole process can be slower by chance
+
+# With --against, the pair of processes is the unit of the statistics. Two processes that run the
+# same code usually differ by PAIR_SPREAD on a shared two-core EPYC. It counts as known with
+# PAIR_SPREAD_FREEDOM degrees of freedom, so that a single pair can give `same`.
+PAIR_SPREAD, PAIR_SPREAD_FREEDOM = 0.015, 20
+# `slower` and `faster` need more, since a whole process can be slower by chance, for example
+# through the alignment of its tensors.
+FEWEST_PAIRS = 4
+
+# With --baseline, a change is divided by max pooling's. Layers do not feel a busy machine exactly
+# as max pooling does, so the interval is widened by this share of max pooling's change.
+DRIFT_SHARE = 0.5
+# These three are standard errors for normal noise, in multiples of the spread that `BestTime` has.
+ERROR_PER_SPREAD = 0.8  # of the mean of the lowest three of five values
+ERROR_OF_FASTEST = 1.1  # of the least of up to 15 values, less the least of five
+ERROR_OF_QUARTILE = 1.5  # of a difference of lower quartiles, by the middle three of five
+LEAST_SPREAD = 0.005  # processes that agree more closely do so by chance
+# With a larger spread, the stored processes have no typical time, and the quartiles give no bound.
+# Below it, that bound is too narrow for a case that is far noisier than the others.
+MOST_QUARTILE_SPREAD = 0.125
+MOST_POOLED = 3  # sharing a least spread is worth the degrees of freedom of so many cases
 
 
-class Estimate(NamedTuple):
+class PairChange(NamedTuple):
+    """The change that the turns of one pair of processes show."""
+
     value: float
     error: float  # its standard error
 
@@ -68,7 +85,7 @@ class Change:
     total: "Change | None" = None  # that of all calls, where this one is of the typical call
 
     @classmethod
-    def paired(cls, pairs: Sequence[Estimate]) -> Self:
+    def paired(cls, pairs: Sequence[PairChange]) -> Self:
         """The pairs' variance counts as at least what their turns and `PAIR_SPREAD` explain."""
         values, errors = np.transpose(pairs)
         least, count = PAIR_SPREAD**2 + float(np.mean(errors**2)), len(pairs)
@@ -139,7 +156,7 @@ def _bound_from_quartiles(
 
 
 @dataclass(frozen=True)
-class Judgement:
+class CaseVerdict:
     verdict: SpeedVerdict
     change: Interval  # the new time over the old
     p_corrected: float
@@ -149,7 +166,7 @@ class Judgement:
 
 
 @dataclass(frozen=True)
-class Rule:
+class SpeedRule:
     threshold: float
     looks: Sequence[int]  # the numbers of processes after which the cases are judged
     fail_on_unclear: bool = False
@@ -159,7 +176,7 @@ class Rule:
     def must_rule_out(self) -> float:
         return max(MUST_RULE_OUT, self.threshold)
 
-    def decide(self, change: Change, cases: int) -> Judgement:
+    def decide(self, change: Change, cases: int) -> CaseVerdict:
         """The typical call's verdict stands, unless the total time is slower or may be."""
         if change.total is None:
             return self._test(change, cases)
@@ -181,7 +198,7 @@ class Rule:
             total=total.change,
         )
 
-    def _test(self, change: Change, tests: int) -> Judgement:
+    def _test(self, change: Change, tests: int) -> CaseVerdict:
         limit, half = math.log1p(self.threshold), change.half_width(ALPHA)
         corrected = min(1.0, change.p_value() * tests * len(self.looks))
         verdict: SpeedVerdict = "same" if abs(change.mean) + half <= limit else "unclear"
@@ -190,7 +207,7 @@ class Rule:
         sides = 0, -half, min(half, change.at_most - change.mean)
         mean, low, high = (math.exp(min(change.mean + side, 700)) for side in sides)
         looks_faster = not change.is_replicated and change.mean + half < -limit
-        return Judgement(
+        return CaseVerdict(
             verdict,
             Interval(mean=mean, low=low, high=high),
             corrected,
@@ -200,13 +217,13 @@ class Rule:
 
     def judge(
         self, names: list[str], sample: Callable[[list[str], int], dict[str, Change]]
-    ) -> dict[str, Judgement]:
+    ) -> dict[str, CaseVerdict]:
         """Measure until a case is slower, or none needs more processes, or the looks end.
 
         `sample(names, count)` times those cases in `count` more processes and returns their
         changes. A case that it leaves out gets no verdict.
         """
-        judged: dict[str, Judgement] = {}
+        judged: dict[str, CaseVerdict] = {}
         for done, total in zip([0, *self.looks], self.looks, strict=False):
             changes = sample(names, total - done)
             cases = len(judged) or len(changes)
@@ -219,10 +236,10 @@ class Rule:
                 break
         return judged
 
-    def fails(self, found: Judgement) -> bool:
+    def fails(self, found: CaseVerdict) -> bool:
         return found.verdict == "slower" or (found.verdict == "unclear" and self.fail_on_unclear)
 
-    def _needs_more(self, found: Judgement) -> bool:
+    def _needs_more(self, found: CaseVerdict) -> bool:
         return found.verdict == "unclear" and (
             not found.ruled_out or found.looks_changed or self.fail_on_unclear
         )

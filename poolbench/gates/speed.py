@@ -1,9 +1,10 @@
 """The speed gate: its options, what it times, and whether that passes."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
+from functools import partial
 from pathlib import Path
 
 from ..config.pool_list import parse_pools
@@ -12,15 +13,12 @@ from ..errors import InputError
 from ..plugins import Plugins
 from ..plugins.registry import NETWORKS
 from ..pooling.registry import POOLS
-from ..results.profile import Profile, SpeedGate, TimedCase
-from ..results.spec import Pool
+from ..results.gate import GateSides
+from ..results.profile import Profile, SpeedGate, TimedCase, Times
 from ..timing.cases import Case
-from ..timing.profile import OnProgress, assemble
-from .against import AgainstOldCode
-from .baseline import AgainstStoredProfile
-from .comparison import Comparison
+from ..timing.profile import OnProgress, RoundCounter, assemble
 from .memory import judge_memory
-from .rule import Change, Judgement, Rule
+from .rule import CaseVerdict, Change, SpeedRule
 
 OWN_KERNELS = ["regularized", "seam"]
 DEFAULT_THRESHOLD, LARGEST_THRESHOLD = 0.1, 100
@@ -91,63 +89,65 @@ def select_pools(options: SpeedGateOptions, config: Config) -> Config:
     return config.model_copy(update={"pools": pools})
 
 
-class SpeedCheck:
-    """A speed gate that is ready to run. Making one times nothing, and refuses a bad baseline.
+class SpeedCheck(ABC):
+    """A speed gate that is ready to run. Making one times nothing, and refuses a bad baseline."""
 
-    `cases` are those of a plain profile. `pools` are those asked for, which leaves out the max
-    pooling that every profile adds.
-    """
+    names: list[str]  # the ids of the cases to judge
+    # A subclass has set these by the time `results` returns.
+    sides: GateSides
+    new: list[str]
+    vanished: list[str]
+    control_change: float | None = None
 
     def __init__(
         self,
         options: SpeedGateOptions,
         cases: list[Case],
-        pools: list[Pool],
         config: ProfileConfig,
         device: str,
         plugins: Plugins,
     ) -> None:
+        """`cases` are those of a plain profile."""
         self.is_paired, self.device, self.plugins = options.is_paired, device, plugins
         cases = [case for case in cases if not case.sweep or config.batch_sizes]
         self.cases = [case for case in cases if case.kind in ("layer", "network")]
-        self.comparison: Comparison
-        if options.baseline is not None:
-            path = Path(options.baseline)
-            self.comparison = AgainstStoredProfile(path, self.cases, config, device, plugins)
-        else:  # the old side is the control
-            wanted = [pool.identity for pool in pools]
-            self.cases = [case for case in self.cases if case.pool.identity in wanted]
-            python = None if options.against is None else str(options.against)
-            files = [*map(Path, options.against_plugins)]
-            self.comparison = AgainstOldCode(python, files, self.cases, config, device, plugins)
+        self.rounds = config.rounds
         self.memory_threshold = parse_threshold(options.memory_threshold)
-        self.rule = Rule(
+        self.rule = SpeedRule(
             parse_threshold(options.threshold),
-            self.comparison.looks,
+            self.looks(config),
             fail_on_unclear=options.fail_on == "unclear",
             confirm_slower=not self.is_paired,  # load can slow one case in several processes
         )
+
+    @abstractmethod
+    def looks(self, config: ProfileConfig) -> list[int]:
+        """The numbers of processes after which the cases are judged."""
+
+    @abstractmethod
+    def sample(self, names: list[str], count: int, counter: RoundCounter) -> dict[str, Change]:
+        """Time these cases in `count` more processes. Returns the changes of those in common."""
+
+    @abstractmethod
+    def results(self) -> list[tuple[TimedCase, TimedCase | None]]:
+        """Each case as it was timed, with its counterpart in the baseline if it is judged."""
 
     def describe(self) -> str:
         """The plan's line about timing."""
         first, *_, last = self.rule.looks
         cases = "1 case" if len(self.cases) == 1 else f"{len(self.cases):,} cases"
-        processes = f"{first} fresh process{'es' * (first > 1)}{' a side' * self.is_paired}"
+        processes = "1 fresh process" if first == 1 else f"{first} fresh processes"
+        if self.is_paired:
+            processes += " a side"
         return f"{cases} in {processes}, and up to {last} for those still unclear"
 
-    def run(self, on_progress: OnProgress = lambda done, total: None) -> Profile:
+    def run(self, on_progress: OnProgress) -> Profile:
         """A profile with a `gate`, whose judged cases have verdicts."""
-        comparison, rule = self.comparison, self.rule
-        done, planned = count(1), 0
-
-        def sample(names: list[str], processes: int) -> dict[str, Change]:
-            nonlocal planned
-            planned += processes * comparison.rounds
-            return comparison.sample(names, processes, lambda: on_progress(next(done), planned))
-
-        on_progress(0, rule.looks[0] * comparison.rounds)
-        judged, compared = rule.judge(comparison.names, sample), comparison.result()
-        cases = [self._judged(c, judged[c.id]) if c.baseline else c for c in compared.cases]
+        counter = RoundCounter(on_progress)
+        judged = self.rule.judge(self.names, partial(self.sample, counter=counter))
+        cases = [
+            self._judged(new, old, judged[new.id]) if old else new for new, old in self.results()
+        ]
         if failed := any(case.fails for case in cases):
             cases = [c.model_copy(update={"too_noisy": False}) if c.baseline else c for c in cases]
         too_noisy = any(case.too_noisy for case in cases)
@@ -155,22 +155,24 @@ class SpeedCheck:
             mode="against" if self.is_paired else "baseline",
             passed=not failed and not too_noisy,
             too_noisy=too_noisy,
-            threshold=rule.threshold,
+            threshold=self.rule.threshold,
             memory_threshold=self.memory_threshold,
-            must_rule_out=rule.must_rule_out,
-            looks=list(rule.looks),
-            sides=compared.sides,
-            new=compared.new,
-            vanished=compared.vanished,
-            control_change=compared.control_change,
+            must_rule_out=self.rule.must_rule_out,
+            looks=list(self.rule.looks),
+            sides=self.sides,
+            new=self.new,
+            vanished=self.vanished,
+            control_change=self.control_change,
         )
-        profile = assemble(cases, comparison.rounds, self.device, self.plugins)
+        profile = assemble(cases, self.rounds, self.device, self.plugins)
         return profile.model_copy(update={"gate": gate})
 
-    def _judged(self, case: TimedCase, found: Judgement) -> TimedCase:
-        memory = judge_memory(case.baseline_peak_bytes, case.peak_bytes, self.memory_threshold)
-        return case.model_copy(
+    def _judged(self, new: TimedCase, old: TimedCase, found: CaseVerdict) -> TimedCase:
+        memory = judge_memory(old.peak_bytes, new.peak_bytes, self.memory_threshold)
+        return new.model_copy(
             update={
+                "baseline": Times(**dict(old)),
+                "baseline_peak_bytes": old.peak_bytes,
                 "verdict": found.verdict,
                 "fails": self.rule.fails(found) or memory == "larger",
                 "too_noisy": not found.ruled_out,

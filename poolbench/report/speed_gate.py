@@ -89,7 +89,7 @@ def _advice(gate: SpeedGate) -> str:
 
 
 def _method(gate: SpeedGate) -> str:
-    how = {
+    by_mode = {
         "against": "Old and new code took turns, in pairs of fresh processes. Change is of the "
         "typical call. Total time includes the slowest calls, and can make a case slower too.",
         "baseline": "A change is that of the fastest calls, divided by max pooling's change.",
@@ -98,7 +98,7 @@ def _method(gate: SpeedGate) -> str:
     if gate.memory_threshold:
         memory = f" Peak memory may grow by {_percent(gate.memory_threshold)}."
     return (
-        f"{how[gate.mode]} Slower or faster is a change beyond {threshold} that is significant "
+        f"{by_mode[gate.mode]} Slower or faster is a change beyond {threshold} that is significant "
         f"after correction for all cases, and for judging them repeatedly. Same means that the "
         f"interval of Change is within {threshold}.{memory}"
     )

@@ -1,7 +1,6 @@
 """The report of `profile`, and its tables."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..config.schema import LIBRARY_PREFIXES
@@ -20,13 +19,6 @@ from .markdown import Table, write_report
 from .speed_gate import speed_findings
 
 _ROW_ORDER = ("layer", "network", "reference", "copy", "read")
-
-
-@dataclass(frozen=True)
-class HistorySection:
-    commits: list[str]
-    inputs: list[str]  # the title of each figure
-    problems: list[str]
 
 
 def write_profile(folder: Path, profile: Profile, history: History | None = None) -> None:
@@ -57,14 +49,14 @@ def write_profile(folder: Path, profile: Profile, history: History | None = None
     write_report(folder / "report.md", "profile", profile=profile, history=drawn, **sections)
 
 
-def _draw_history(folder: Path, profile: Profile, history: History) -> HistorySection:
+def _draw_history(folder: Path, profile: Profile, history: History) -> dict[str, list[str]]:
     entries, problems = history.read()
     commits = history_figure.latest_commits(entries)
     inputs = _by_input(profile)
     for number, cases in enumerate(inputs.values(), 1):
         panels = _grouped([case for case in cases if case.is_tracked], _row_name)
         history_figure.draw(folder / f"figures/history-{number}.png", panels, entries, commits)
-    return HistorySection(commits, list(inputs), problems)
+    return {"commits": commits, "inputs": list(inputs), "problems": problems}
 
 
 def headline(profile: Profile) -> str:
@@ -83,8 +75,10 @@ def _ratios_to_max(profile: Profile, title: str, forward: list[TimedCase]) -> st
     if not findings:
         case = _faster(profile, forward[0]).case
         return f"Max pooling takes {formats.duration(case.median)} on {_title(case)}."
-    how = ", with each in its faster layout" * (len({case.layout for case in forward}) > 1)
-    return f"{title}, in multiples of max pooling's time{how}: {'; '.join(findings)}."
+    title += ", in multiples of max pooling's time"
+    if len({case.layout for case in forward}) > 1:
+        title += ", with each in its faster layout"
+    return f"{title}: {'; '.join(findings)}."
 
 
 def main_table(profile: Profile) -> Table:
@@ -109,55 +103,43 @@ def _faster(profile: Profile, case: TimedCase) -> FasterLayouts:
 
 def overview_tables(profile: Profile) -> dict[str, Table]:
     """For each input, a row a pool and a column for each layout and pass, with ratios in it."""
-    tables = {}
-    for title, cases in _by_input(profile).items():
-        columns = sorted({(case.passes, case.layout != "nchw", case.layout) for case in cases})
-        rows = []
-        for name, members in _grouped(cases, _row_name).items():
-            cells = {
-                (case.passes, case.layout): _time_and_ratio(case, case.ratio_to_max)
-                for case in members
-            }
-            rows.append([name, *(cells.get((passes, layout), "") for passes, _, layout in columns)])
-        header = [
-            f"{passes.capitalize()}, {formats.LAYOUTS[layout]}" for passes, _, layout in columns
-        ]
-        tables[title] = Table(["Pool", *header], rows)
-    return tables
+    return {title: _layout_table(cases) for title, cases in _by_input(profile).items()}
+
+
+def _layout_table(cases: list[TimedCase]) -> Table:
+    columns = _grouped(sorted(cases, key=_pass_and_layout), _column_name)
+    rows = [[name, *_cells(row, columns)] for name, row in _grouped(cases, _row_name).items()]
+    return Table(["Pool", *columns], rows)
+
+
+def _cells(row: list[TimedCase], columns: dict[str, list[TimedCase]]) -> list[str]:
+    """For each column, the time of the row's case in it, if it has one."""
+    times = {case.id: _time_and_ratio(case, case.ratio_to_max) for case in row}
+    return [next((times[c.id] for c in cases if c.id in times), "") for cases in columns.values()]
 
 
 def _detail_table(cases: list[TimedCase]) -> Table:
     has_peaks = any(case.peak_bytes is not None for case in cases)
-    is_layer = not cases[0].network
     copies = {case.layout: case.gigabytes_per_second for case in cases if case.kind == "copy"}
     rows = []
-    for case in sorted(cases, key=lambda case: (case.passes, case.layout != "nchw")):
-        interval = (
-            formats.MISSING
-            if case.low is None
-            else " to ".join(map(formats.duration, (case.low, case.high)))
-        )
-        row = [
-            _row_name(case),
-            case.passes,
-            formats.LAYOUTS[case.layout],
-            formats.duration(case.median),
-            interval,
-        ]
-        row += [
-            formats.duration(case.p95),
-            formats.ratio_interval(case.ratio_to_max or Interval()),
-            formats.number(case.images_per_second),
-        ]
+    for case in sorted(cases, key=_pass_and_layout):
+        interval = f"{formats.duration(case.low)} to {formats.duration(case.high)}"
+        row = {
+            "Pool": _row_name(case),
+            "Pass": case.passes,
+            "Layout": formats.LAYOUTS[case.layout],
+            "Median": formats.duration(case.median),
+            "95% interval": formats.MISSING if case.low is None else interval,
+            "p95": formats.duration(case.p95),
+            "Ratio to max": formats.ratio_interval(case.ratio_to_max or Interval()),
+            "Images/s": formats.number(case.images_per_second),
+        }
         if (rate := case.gigabytes_per_second) and (copy_rate := copies[case.layout]):
-            row.append(f"{formats.number(rate)} ({rate / copy_rate:.0%})")
+            row["GB/s (of a copy's)"] = f"{formats.number(rate)} ({rate / copy_rate:.0%})"
         if has_peaks:
-            row.append(formats.mebibytes(case.peak_bytes))
+            row["Peak MiB"] = formats.mebibytes(case.peak_bytes)
         rows.append(row)
-    header = ["Pool", "Pass", "Layout", "Median", "95% interval", "p95", "Ratio to max", "Images/s"]
-    return Table(
-        header + ["GB/s (of a copy's)"] * is_layer + ["Peak MiB"] * has_peaks, rows, text_columns=3
-    )
+    return Table(list(rows[0]), [list(row.values()) for row in rows], text_columns=3)
 
 
 def _sweeps(timed: list[TimedCase]) -> dict[str, Sweep]:
@@ -174,26 +156,14 @@ def _sweeps(timed: list[TimedCase]) -> dict[str, Sweep]:
 
 
 def _sweep_table(sweep: Sweep) -> Table:
-    series = [
-        (name, layout, {case.shape[0]: case for case in cases})
-        for layout, pools in sweep.items()
-        for name, cases in pools.items()
-    ]
-    batches = sorted({batch for *_, cases in series for batch in cases})
+    cases = [case for pools in sweep.values() for row in pools.values() for case in row]
+    columns = _grouped(sorted(cases, key=lambda c: c.shape[0]), lambda c: f"Batch {c.shape[0]:,}")
     rows = [
-        [
-            name,
-            formats.LAYOUTS[layout],
-            *(
-                _time_and_ratio(cases[b], cases[b].ratio_to_max) if b in cases else ""
-                for b in batches
-            ),
-        ]
-        for name, layout, cases in series
+        [name, formats.LAYOUTS[layout], *_cells(row, columns)]
+        for layout, pools in sweep.items()
+        for name, row in pools.items()
     ]
-    return Table(
-        ["Pool", "Layout", *(f"Batch {batch:,}" for batch in batches)], rows, text_columns=2
-    )
+    return Table(["Pool", "Layout", *columns], rows, text_columns=2)
 
 
 def _main_cases(profile: Profile) -> list[TimedCase]:
@@ -229,6 +199,14 @@ def _title(case: TimedCase, any_batch: bool = False) -> str:
     padding = f", padding {case.padding}" if case.padding else ""
     title = f"{network}{shape}, kernel {case.kernel}, stride {case.stride}{padding}"
     return formats.with_clock(title, case.clock)
+
+
+def _pass_and_layout(case: TimedCase) -> tuple[str, bool]:
+    return case.passes, case.layout != "nchw"
+
+
+def _column_name(case: TimedCase) -> str:
+    return f"{case.passes.capitalize()}, {formats.LAYOUTS[case.layout]}"
 
 
 def _row_name(case: TimedCase) -> str:

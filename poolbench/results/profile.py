@@ -1,6 +1,6 @@
 """`profile.json`: the timings of layers and networks."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
@@ -59,7 +59,7 @@ class TimedCase(Times):
     gigabytes_per_second: float | None
     peak_gpu_bytes: int | None
     peak_cpu_bytes: int | None = omitted_if_none()
-    from_plugin: bool | None = omitted_if_none()  # not known for profiles of 0.1.0 and 0.2.0
+    from_plugin: bool | None = omitted_if_none()  # 0.1.0 and 0.2.0 did not record it
     # The rest is set for the cases that a gate has judged.
     verdict: SpeedVerdict | None = omitted_if_none()
     fails: bool | None = omitted_if_none()
@@ -118,6 +118,17 @@ class Profile(StoredModel):
     processes: int
     rounds: int
     cases: list[TimedCase]
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any]) -> None:
+        if stored["plugins"] is None:  # so no case is a plugin's, which 0.2.0 did not record
+            for case in stored["cases"]:
+                case.setdefault("from_plugin", False)
+
+    @property
+    def has_mixed_clocks(self) -> bool:
+        """Whether it has the GPU times of 0.1.0 or 0.2.0, which include some of the host's."""
+        return self.device == "cuda" and not any(case.clock for case in self.cases)
 
     def table(self) -> "pandas.DataFrame":
         """Tabulate the cases.

@@ -51,7 +51,10 @@ class Case(BaseModel):
             network = [f"{self.model.name}-{digest([settings, self.classes])[:6]}"]
         pool = self.pool
         windows = f"k{_sides(pool.kernel)}s{_sides(pool.stride)}"
-        windows += f"p{_sides(pool.padding)}" * bool(pool.padding) + "ceil" * pool.ceil_mode
+        if pool.padding:
+            windows += f"p{_sides(pool.padding)}"
+        if pool.ceil_mode:
+            windows += "ceil"
         size = [_sides(self.shape), windows]
         timed = f"{self.passes}@{self.clock}" if self.clock else self.passes
         return "/".join([*network, *size, self.layout, self.dtype, timed])
@@ -163,7 +166,8 @@ def list_cases(
     inputs = [*inputs, *(pair for subject in subjects for pair in subject.layer_inputs)]
     cases = [case for pool, shape in inputs for case in _layer_cases(config, pool, shape)]
     if config.model:
-        cases += [s.network_case(*how) for s in subjects for how in product(config.layouts, PASSES)]
+        for subject, layout, passes in product(subjects, config.layouts, PASSES):
+            cases.append(subject.network_case(layout, passes))
     if device.startswith("cuda"):
         cases = [case.on(clock) for case in cases for clock in CLOCKS]
 

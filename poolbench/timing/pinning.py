@@ -36,8 +36,8 @@ def freeing_main_thread() -> Iterator[None]:
 
     class OnImport:
         def find_spec(self, *_: object) -> None:
-            if (own := os.sched_getaffinity(0)) != every_core:
-                _main_thread_cores.update(own)
+            if (cores := os.sched_getaffinity(0)) != every_core:
+                _main_thread_cores.update(cores)
                 os.sched_setaffinity(0, every_core)
 
     sys.meta_path.insert(0, finder := OnImport())

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from ..config.schema import ProfileConfig
 from ..plugins import Plugins
 from ..results.base import Interval
 from ..results.environment import Environment
-from ..results.profile import Profile, TimedCase, Times
+from ..results.profile import Profile, TimedCase
 from ..statistics import mean_interval
 from .cases import Case
 from .process import Samples, TimingProcess
@@ -26,6 +25,21 @@ OnProgress = Callable[[int, int], None]  # is told the rounds done, and those pl
 ProcessSamples = dict[str, Samples]  # one process's, by case id
 
 
+@dataclass
+class RoundCounter:
+    on_progress: OnProgress
+    done: int = 0
+    planned: int = 0
+
+    def plan(self, rounds: int) -> None:
+        self.planned += rounds
+        self.on_progress(self.done, self.planned)
+
+    def advance(self) -> None:
+        self.done += 1
+        self.on_progress(self.done, self.planned)
+
+
 def measure(
     cases: list[Case],
     config: ProfileConfig,
@@ -34,13 +48,8 @@ def measure(
     on_progress: OnProgress = lambda done, total: None,
 ) -> Profile:
     """Time the cases in `config.processes` fresh processes, one after the other."""
-    done, total = count(1), config.processes * config.rounds
-
-    def on_round() -> None:
-        on_progress(next(done), total)
-
-    on_progress(0, total)
-    processes = time_in_processes(cases, config.processes, config.rounds, device, plugins, on_round)
+    counter = RoundCounter(on_progress)
+    processes = time_in_processes(cases, config.processes, config.rounds, device, plugins, counter)
     timed = [summarise_case(case, processes, device) for case in cases]
     return assemble(timed, config.rounds, device, plugins)
 
@@ -51,7 +60,7 @@ def time_in_processes(
     rounds: int,
     device: str,
     plugins: Plugins,
-    on_round: Callable[[], None],
+    counter: RoundCounter,
     is_first: bool = True,
 ) -> list[ProcessSamples]:
     """They time one after the other. For small cases they start together, as that takes longer.
@@ -69,12 +78,13 @@ def time_in_processes(
     is_small = device == "cpu" and all(case.is_small for case in cases)
     together = min(2 * torch.get_num_threads() - 1, MOST_TOGETHER) if is_small else 1
     samples: list[ProcessSamples] = []
+    counter.plan(processes * rounds)
     while left := processes - len(samples):
         with ThreadPoolExecutor(together) as threads, ExitStack() as stack:
             group = [stack.enter_context(TimingProcess()) for _ in range(min(left, together))]
             list(threads.map(prepare, group))
             for process in group:
-                take_rounds(process, cases, rounds, on_round)
+                take_rounds(process, cases, rounds, counter.advance)
                 for case in by_input(cases) if is_first and not samples else []:
                     if device != "cpu" or (case.kind in ("layer", "network") and not case.sweep):
                         process.measure_memory(case)
@@ -95,13 +105,19 @@ def assemble(cases: list[TimedCase], rounds: int, device: str, plugins: Plugins)
 
 def summarise_case(case: Case, processes: list[ProcessSamples], device: str) -> TimedCase:
     """From those processes that timed it. The process is the unit of the statistics."""
-    own = [process for process in processes if case.id in process]
-    times, ratio = summarise_times([process[case.id].nanoseconds for process in own]), None
-    if case.control.id in own[0]:
-        ratio = _ratio(times.samples, [process[case.control.id].nanoseconds for process in own])
-    moved, peak = _bytes_moved(case), own[0][case.id].peak_bytes
+    processes = [process for process in processes if case.id in process]
+    samples, ratio = [process[case.id].nanoseconds for process in processes], None
+    if case.control.id in processes[0]:
+        ratio = _ratio(samples, [process[case.control.id].nanoseconds for process in processes])
+    logs = _log_medians(samples)
+    median, interval = math.exp(logs.mean()), _geometric_interval(logs)
+    moved, peak = _bytes_moved(case), processes[0][case.id].peak_bytes
     return TimedCase(
-        **dict(times),
+        median=median,
+        low=interval.low,
+        high=interval.high,
+        p95=np.percentile(np.concatenate(samples), 95) / 1e9,
+        samples=samples,
         id=case.id,
         group=case.group,
         kind=case.kind,
@@ -117,20 +133,12 @@ def summarise_case(case: Case, processes: list[ProcessSamples], device: str) -> 
         clock=case.clock,
         sweep=case.sweep,
         ratio_to_max=ratio,
-        images_per_second=case.shape[0] / times.median,
-        gigabytes_per_second=moved and moved / times.median / 1e9,
+        images_per_second=case.shape[0] / median,
+        gigabytes_per_second=moved and moved / median / 1e9,
         peak_gpu_bytes=None if device == "cpu" else peak,
         peak_cpu_bytes=peak if device == "cpu" else None,
         from_plugin=case.from_plugin,
     )
-
-
-def summarise_times(samples: list[list[int]]) -> Times:
-    """`samples` holds each process's nanoseconds."""
-    logs = _log_medians(samples)
-    interval, p95 = _geometric_interval(logs), np.percentile(np.concatenate(samples), 95) / 1e9
-    median = math.exp(logs.mean())
-    return Times(median=median, low=interval.low, high=interval.high, p95=p95, samples=samples)
 
 
 @dataclass(frozen=True)
@@ -144,22 +152,22 @@ class FasterLayouts:
 
 def in_faster_layouts(profile: Profile, case: Case | TimedCase) -> FasterLayouts | None:
     """For the work of `case`, whichever layout it names. None if the profile lacks that work."""
-    own = [timed for timed in profile.cases if _any_layout(timed.id) == _any_layout(case.id)]
+    of_pool = [t for t in profile.cases if _any_layout(t.id) == _any_layout(case.id)]
     group = _any_layout(case.group)
     of_max = [t for t in profile.cases if t.is_max and _any_layout(t.group) == group]
-    if not own or not of_max:
+    if not of_pool or not of_max:
         return None
-    fastest, fastest_max = (min(cases, key=lambda timed: timed.median) for cases in (own, of_max))
+    fastest, fastest_max = (min(cases, key=lambda t: t.median) for cases in (of_pool, of_max))
     return FasterLayouts(fastest, fastest_max, _ratio(fastest.samples, fastest_max.samples))
 
 
 def summed(found: list[FasterLayouts]) -> tuple[Interval, Interval]:
     """The total time of several cases, and its ratio to the total of max pooling's."""
-    own, of_max = (
+    of_pool, of_max = (
         np.log(sum(np.exp(_log_medians(case.samples)) for case in cases))
         for cases in zip(*((one.case, one.max_case) for one in found), strict=True)
     )
-    return _geometric_interval(own), _geometric_interval(own - of_max)
+    return _geometric_interval(of_pool), _geometric_interval(of_pool - of_max)
 
 
 def _any_layout(name: str) -> tuple[str, str, str]:
@@ -168,8 +176,8 @@ def _any_layout(name: str) -> tuple[str, str, str]:
 
 
 def _ratio(samples: list[list[int]], to: list[list[int]]) -> Interval:
-    shared = min(len(samples), len(to))  # a gate times some cases in more processes than others
-    return _geometric_interval(_log_medians(samples[:shared]) - _log_medians(to[:shared]))
+    paired = min(len(samples), len(to))  # a gate times some cases in more processes than others
+    return _geometric_interval(_log_medians(samples[:paired]) - _log_medians(to[:paired]))
 
 
 def _log_medians(samples: list[list[int]]) -> np.ndarray:

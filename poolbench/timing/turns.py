@@ -14,9 +14,10 @@ TURNS = 7  # of each side in a round, so that the default six rounds have over 4
 TURN_NANOSECONDS, MOST_CALLS = 1_500_000, 25  # a turn at a short call repeats it
 MOST_GPU_CALLS = 3  # each of which waits for the GPU to clear its cache
 PAIR_SECONDS = 1  # with less to time, a pair has more rounds, to meet rarer stalls
-# These are for each round that is asked for.
+# The next three are multiplied by `profile.rounds`, which is 6 by default.
 CASE_SECONDS = 0.1  # after which a case gets no more rounds, unless it is noisy
-STALL_SECONDS = 1.7  # the same for one case of each pool, so that a slow layer's stalls are met too
+# One case of each pool gets longer: 10 s meet a stall on one call in 40, at up to 100 ms a call.
+STALL_SECONDS = 1.7
 EXTRA_SECONDS = 0.6  # for further rounds of the noisy cases; a new pair takes longer to start
 MOST_REPEATS = 20  # of the rounds asked for
 

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from poolbench.errors import InputError
-from poolbench.gates.rule import BestTime, Change, Estimate, Rule
+from poolbench.gates.rule import BestTime, Change, PairChange, SpeedRule
 from poolbench.gates.speed import parse_threshold
 
 CASES = [f"case {number}" for number in range(12)]
@@ -23,7 +23,7 @@ def outcome(judged):
 
 
 def over(pairs, error=0.0):
-    return Change.paired([Estimate(value, error) for value in pairs])
+    return Change.paired([PairChange(value, error) for value in pairs])
 
 
 def paired(draw, error, threshold=0.1, fail_on_unclear=False):
@@ -35,7 +35,7 @@ def paired(draw, error, threshold=0.1, fail_on_unclear=False):
             drawn[name] += [draw(name) for _ in range(count)]
         return {name: over(drawn[name], error) for name in names}
 
-    return Rule(threshold, [1, 2, 4, 6, 8, 12], fail_on_unclear).judge(CASES, sample), drawn
+    return SpeedRule(threshold, [1, 2, 4, 6, 8, 12], fail_on_unclear).judge(CASES, sample), drawn
 
 
 def paired_outcomes(spread, slowdown=1.0, threshold=0.1, runs=100):
@@ -115,7 +115,7 @@ def test_only_undecided_cases_get_more_pairs(change, threshold, fail_on_unclear,
 )
 def test_the_total_time_counts_beside_the_typical_call(typical, total, error, verdict, ruled_out):
     change = replace(over([math.log(typical)] * 4), total=over([math.log(total)] * 4, error))
-    found = Rule(0.1, [4]).decide(change, cases=10)
+    found = SpeedRule(0.1, [4]).decide(change, cases=10)
     assert (found.verdict, found.ruled_out) == (verdict, ruled_out)
 
 
@@ -132,13 +132,13 @@ def test_the_total_time_counts_beside_the_typical_call(typical, total, error, ve
 )
 def test_verdicts(ratio, spread, verdict, ruled_out):
     change = over(math.log(ratio) + spread * np.array([-1, 1, -1, 1]))
-    found = Rule(0.1, [4, 6, 8]).decide(change, cases=10)
+    found = SpeedRule(0.1, [4, 6, 8]).decide(change, cases=10)
     assert (found.verdict, found.ruled_out) == (verdict, ruled_out)
 
 
 def test_p_is_the_t_tests_times_the_cases_and_looks_where_pairs_differ_widely():
     pairs = [2, 2.2, 1.7, 2.5, 2.1]
-    found = Rule(0.1, [4, 6, 8]).decide(over(pairs), cases=10)
+    found = SpeedRule(0.1, [4, 6, 8]).decide(over(pairs), cases=10)
     assert found.p_corrected == pytest.approx(30 * stats.ttest_1samp(pairs, 0).pvalue, rel=0.1)
     low, high = stats.ttest_1samp(pairs, 0).confidence_interval()
     assert np.log([found.change.low, found.change.high]) == pytest.approx([low, high], rel=0.01)
@@ -167,7 +167,7 @@ def stored(random, old_spread=0.03, spread=0.03, slowdown=1, machine=1, followed
         every = [old[name] for name in CASES]
         return {name: Change.between(old[name], new[name], controls, every) for name in names}
 
-    return Rule(0.1, [5, 8, 10, 15], confirm_slower=True).judge(CASES, sample)
+    return SpeedRule(0.1, [5, 8, 10, 15], confirm_slower=True).judge(CASES, sample)
 
 
 def stored_outcomes(**world):
@@ -204,7 +204,11 @@ def test_one_undisturbed_process_rules_out_a_slowdown_and_none_does_not():
 
     def ruled_out(*times):
         new = BestTime.of([[time] for time in times])
-        return Rule(0.1, [5]).decide(Change.between(old, new, [(old, old)], [old] * 9), 9).ruled_out
+        return (
+            SpeedRule(0.1, [5])
+            .decide(Change.between(old, new, [(old, old)], [old] * 9), 9)
+            .ruled_out
+        )
 
     assert ruled_out(103, 165, 170, 175, 180)
     assert not ruled_out(130, 165, 170, 175, 180)
@@ -222,7 +226,7 @@ def test_a_rare_fast_period_in_the_baseline_neither_blocks_the_gate_nor_hides_a_
         change = Change.between(
             old, BestTime.of(under_load), [(steady, steady)], [old, *[steady] * 8]
         )
-        return Rule(0.1, [5]).decide(change, 9).ruled_out
+        return SpeedRule(0.1, [5]).decide(change, 9).ruled_out
 
     assert ruled_out(1) and not ruled_out(1.25)
 

@@ -10,6 +10,7 @@ import torch
 from poolbench.config.schema import ProfileConfig
 from poolbench.errors import InputError
 from poolbench.gates.baseline import AgainstStoredProfile
+from poolbench.gates.speed import SpeedGateOptions
 from poolbench.models.pools import resolve_pools
 from poolbench.plugins import Plugins
 from poolbench.report.timing import write_profile
@@ -103,7 +104,8 @@ def test_a_report_names_each_clock_and_takes_ratios_within_it(stored):
 def test_a_stored_gpu_profile_opens_and_is_judged_against_no_other_clock(stored):
     assert stored.cases and not {c.id for c in stored.cases} & {c.id for c in gpu_cases()}
     with pytest.raises(InputError, match="mix device time with the host's"):
-        AgainstStoredProfile(PUBLISHED, gpu_cases(), ProfileConfig(), "cuda", Plugins())
+        options = SpeedGateOptions(baseline=PUBLISHED)
+        AgainstStoredProfile(options, gpu_cases(), ProfileConfig(), "cuda", Plugins())
 
 
 def test_peak_memory_counts_what_is_held_at_once():
