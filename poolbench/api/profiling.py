@@ -153,7 +153,7 @@ def profile(
         if gate.is_paired:
             asked = [pool for pool, _ in inputs] + [subject.pool for subject in subjects]
             asked += [pool for subject in subjects for pool, _ in subject.layer_inputs]
-            check = AgainstOldCode(gate, timed, asked, chosen.profile, device, code)
+            check = AgainstOldCode(gate, timed, chosen.profile, device, code, asked)
         elif gate.is_on:
             check = AgainstStoredProfile(gate, timed, chosen.profile, device, code)
         validate_layouts(timed := check.cases if check else timed, device)

@@ -4,13 +4,11 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
-from ..config.schema import ProfileConfig
 from ..errors import InputError
-from ..plugins import Plugins
 from ..results.gate import GateSides
 from ..results.profile import TimedCase
 from ..results.spec import Pool
@@ -20,44 +18,39 @@ from ..timing.profile import RoundCounter, summarise_case
 from ..timing.turns import alternate, by_input
 from .pairs import is_noisy, may_stall, total_change, typical_change
 from .rule import Change
-from .speed import SpeedCheck, SpeedGateOptions
+from .speed import SpeedCheck
 
 # Each look has this many pairs beyond `profile.pairs`. The third has the four that `slower` needs.
 MORE_PAIRS = (0, 1, 3, 5, 7, 11)
 
 
+@dataclass
 class AgainstOldCode(SpeedCheck):
     """The old side is another interpreter's poolbench, or other plugin files, or both."""
 
-    def __init__(
-        self,
-        options: SpeedGateOptions,
-        cases: list[Case],
-        pools: list[Pool],
-        config: ProfileConfig,
-        device: str,
-        plugins: Plugins,
-    ) -> None:
-        """Only the cases of `pools` are timed: the control is the old side, not max pooling."""
-        wanted = [pool.identity for pool in pools]
-        cases = [case for case in cases if case.pool.identity in wanted]
-        super().__init__(options, cases, config, device, plugins)
-        old_plugins, python = [*map(Path, options.against_plugins)], options.against
+    pools: list[Pool]  # those asked for; the control is the old side, and not max pooling
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        wanted = [pool.identity for pool in self.pools]
+        self.cases = [case for case in self.cases if case.pool.identity in wanted]
+        old_plugins, python = [*map(Path, self.options.against_plugins)], self.options.against
         for file in old_plugins:
             if not file.is_file():
                 raise InputError(f"--against-plugin: {file} is not a file. Give the old plugin.")
         self.option = "--against-plugin" if python is None else "--against"
         self.interpreter = None if python is None else _find_interpreter(str(python))
-        self.files = [*dict.fromkeys(str(f.resolve()) for f in old_plugins)] or [*plugins.paths]
+        new_plugins = map(Path, self.plugins.paths)
+        self.files = [*dict.fromkeys(str(f.resolve()) for f in old_plugins or new_plugins)]
         self.names = [case.id for case in self.cases]
         self.pairs: dict[str, list[tuple[Samples, Samples]]] = defaultdict(list)
         self.unmatched: dict[str, str] = {}  # by case id, why the old side cannot run it
 
-    def looks(self, config: ProfileConfig) -> list[int]:
-        return [config.pairs + more for more in MORE_PAIRS]
+    def looks(self) -> list[int]:
+        return [self.config.pairs + more for more in MORE_PAIRS]
 
     def sample(self, names: list[str], count: int, counter: RoundCounter) -> dict[str, Change]:
-        counter.plan(count * self.rounds)
+        counter.plan(count * self.config.rounds)
         for _ in range(count):
             self._time_pair([case for case in self.cases if case.id in names], counter.advance)
         return {name: self._change(name) for name in names if name not in self.unmatched}
@@ -107,7 +100,7 @@ class AgainstOldCode(SpeedCheck):
                 lambda case: may_stall(old.samples[case.id], new.samples[case.id]),
                 lambda case: is_noisy(old.samples[case.id], new.samples[case.id]),
             ]
-            alternate([old, new], cases, self.rounds, reasons, on_round)
+            alternate([old, new], cases, self.config.rounds, reasons, on_round)
             if is_first:
                 for side, case in product((old, new), cases):
                     side.measure_memory(case)

@@ -4,16 +4,14 @@ import math
 from pathlib import Path
 from statistics import median
 
-from ..config.schema import ProfileConfig
 from ..errors import InputError
-from ..plugins import Plugins
 from ..results.environment import Environment
 from ..results.gate import GateSide, GateSides
 from ..results.profile import Profile, TimedCase
 from ..timing.cases import Case
 from ..timing.profile import ProcessSamples, RoundCounter, summarise_case, time_in_processes
 from .rule import BestTime, Change
-from .speed import SpeedCheck, SpeedGateOptions
+from .speed import SpeedCheck
 
 MUST_MATCH = ("system", "cpu", "threads", "gpu")
 MOST_REPEATS = 6  # of `profile.rounds`, in a look that has few cases left
@@ -22,16 +20,9 @@ LOOKS = (1, 1.5, 2, 3, 4)  # in multiples of the first look's processes
 
 
 class AgainstStoredProfile(SpeedCheck):
-    def __init__(
-        self,
-        options: SpeedGateOptions,
-        cases: list[Case],
-        config: ProfileConfig,
-        device: str,
-        plugins: Plugins,
-    ) -> None:
-        super().__init__(options, cases, config, device, plugins)
-        self.baseline = _read(Path(str(options.baseline)), device)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.baseline = _read(Path(str(self.options.baseline)), self.device)
         self.processes: list[ProcessSamples] = []
         self.old = {case.id: case for case in self.baseline.cases}
         judgeable = [case for case in self.cases if case.id != case.control.id]
@@ -42,7 +33,7 @@ class AgainstStoredProfile(SpeedCheck):
         self.vanished = [name for name, c in self.old.items() if name not in timed and c.is_tracked]
         self.sides = GateSides(
             old=GateSide(**dict(self.baseline.environment), source=self.baseline.plugins),
-            new=GateSide(**dict(Environment.current(device)), source=plugins.source),
+            new=GateSide(**dict(Environment.current(self.device)), source=self.plugins.source),
         )
         if not self.common:
             raise InputError(
@@ -50,8 +41,8 @@ class AgainstStoredProfile(SpeedCheck):
                 f"Give the pools, shapes and dtype that made it: {self.baseline.command}"
             )
 
-    def looks(self, config: ProfileConfig) -> list[int]:
-        return [math.ceil(n * max(config.processes, FEWEST_PROCESSES)) for n in LOOKS]
+    def looks(self) -> list[int]:
+        return [math.ceil(n * max(self.config.processes, FEWEST_PROCESSES)) for n in LOOKS]
 
     def sample(self, names: list[str], count: int, counter: RoundCounter) -> dict[str, Change]:
         # A case and its controls are always timed together, so that they meet the same load.
@@ -59,7 +50,7 @@ class AgainstStoredProfile(SpeedCheck):
         wanted = {*names}.union(*controls.values())
         cases = [case for case in self.cases if case.id in wanted or not self.processes]
         # The fewer cases are left, the more rounds they get, to meet a quiet moment.
-        rounds = self.rounds * min(math.ceil(len(self.cases) / len(cases)), MOST_REPEATS)
+        rounds = self.config.rounds * min(math.ceil(len(self.cases) / len(cases)), MOST_REPEATS)
         self.processes += time_in_processes(
             cases, count, rounds, self.device, self.plugins, counter, is_first=not self.processes
         )

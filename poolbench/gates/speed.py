@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -89,39 +89,35 @@ def select_pools(options: SpeedGateOptions, config: Config) -> Config:
     return config.model_copy(update={"pools": pools})
 
 
+@dataclass
 class SpeedCheck(ABC):
     """A speed gate that is ready to run. Making one times nothing, and refuses a bad baseline."""
 
-    names: list[str]  # the ids of the cases to judge
-    # A subclass has set these by the time `results` returns.
-    sides: GateSides
-    new: list[str]
-    vanished: list[str]
-    control_change: float | None = None
+    options: SpeedGateOptions
+    cases: list[Case]  # given as those of a plain profile
+    config: ProfileConfig
+    device: str
+    plugins: Plugins
+    # A subclass sets the rest.
+    names: list[str] = field(init=False)  # the ids of the cases to judge
+    sides: GateSides = field(init=False)
+    new: list[str] = field(init=False)
+    vanished: list[str] = field(init=False)
+    control_change: float | None = field(init=False, default=None)
 
-    def __init__(
-        self,
-        options: SpeedGateOptions,
-        cases: list[Case],
-        config: ProfileConfig,
-        device: str,
-        plugins: Plugins,
-    ) -> None:
-        """`cases` are those of a plain profile."""
-        self.is_paired, self.device, self.plugins = options.is_paired, device, plugins
-        cases = [case for case in cases if not case.sweep or config.batch_sizes]
+    def __post_init__(self) -> None:
+        cases = [case for case in self.cases if not case.sweep or self.config.batch_sizes]
         self.cases = [case for case in cases if case.kind in ("layer", "network")]
-        self.rounds = config.rounds
-        self.memory_threshold = parse_threshold(options.memory_threshold)
+        self.memory_threshold = parse_threshold(self.options.memory_threshold)
         self.rule = SpeedRule(
-            parse_threshold(options.threshold),
-            self.looks(config),
-            fail_on_unclear=options.fail_on == "unclear",
-            confirm_slower=not self.is_paired,  # load can slow one case in several processes
+            parse_threshold(self.options.threshold),
+            self.looks(),
+            fail_on_unclear=self.options.fail_on == "unclear",
+            confirm_slower=not self.options.is_paired,  # load can slow a case in several processes
         )
 
     @abstractmethod
-    def looks(self, config: ProfileConfig) -> list[int]:
+    def looks(self) -> list[int]:
         """The numbers of processes after which the cases are judged."""
 
     @abstractmethod
@@ -137,7 +133,7 @@ class SpeedCheck(ABC):
         first, *_, last = self.rule.looks
         cases = "1 case" if len(self.cases) == 1 else f"{len(self.cases):,} cases"
         processes = "1 fresh process" if first == 1 else f"{first} fresh processes"
-        if self.is_paired:
+        if self.options.is_paired:
             processes += " a side"
         return f"{cases} in {processes}, and up to {last} for those still unclear"
 
@@ -152,7 +148,7 @@ class SpeedCheck(ABC):
             cases = [c.model_copy(update={"too_noisy": False}) if c.baseline else c for c in cases]
         too_noisy = any(case.too_noisy for case in cases)
         gate = SpeedGate(
-            mode="against" if self.is_paired else "baseline",
+            mode="against" if self.options.is_paired else "baseline",
             passed=not failed and not too_noisy,
             too_noisy=too_noisy,
             threshold=self.rule.threshold,
@@ -164,7 +160,7 @@ class SpeedCheck(ABC):
             vanished=self.vanished,
             control_change=self.control_change,
         )
-        profile = assemble(cases, self.rounds, self.device, self.plugins)
+        profile = assemble(cases, self.config.rounds, self.device, self.plugins)
         return profile.model_copy(update={"gate": gate})
 
     def _judged(self, new: TimedCase, old: TimedCase, found: CaseVerdict) -> TimedCase:
