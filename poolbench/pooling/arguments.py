@@ -91,8 +91,9 @@ class Windows(NamedTuple):
 
     def __str__(self) -> str:
         text = f"kernel_size={compact(self.kernel)}, stride={compact(self.stride)}"
-        text += f", padding={compact(self.padding)}" if any(self.padding) else ""
-        return text + ", ceil_mode=True" * self.ceil_mode
+        if any(self.padding):
+            text += f", padding={compact(self.padding)}"
+        return f"{text}, ceil_mode=True" if self.ceil_mode else text
 
 
 def windows(
@@ -117,18 +118,6 @@ def windows(
 def kernel_and_stride(kernel_size: int, stride: int | None) -> tuple[int, int]:
     kernel = positive("kernel_size", kernel_size)
     return kernel, kernel if stride is None else positive("stride", stride)
-
-
-def pooled_size(
-    height: int,
-    width: int,
-    kernel: Size,
-    stride: Size,
-    padding: Size = 0,
-    ceil_mode: bool = False,
-) -> Pair:
-    """The size that `max_pool2d` returns."""
-    return windows(kernel, stride, padding, ceil_mode).output_size(height, width)
 
 
 def check_maps(x: Tensor) -> None:

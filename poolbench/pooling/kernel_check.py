@@ -53,10 +53,10 @@ def _seam(backend: ModuleType, x: Tensor, channels_last: bool) -> list[Tensor]:
 
 def _gradients(backend: ModuleType, x: Tensor, channels_last: bool) -> list[Tensor]:
     """For an index of each channel's own in windows that overlap, and for one that they share."""
-    grad, own = F.max_pool2d(x.cpu().float(), *WINDOWS[:3], return_indices=True)
-    shared = torch.arange(grad[0, 0].numel(), device="cpu").view(POOLED).repeat(len(x), 1, 1, 1)
+    grad, by_channel = F.max_pool2d(x.cpu().float(), *WINDOWS[:3], return_indices=True)
+    common = torch.arange(grad[0, 0].numel(), device="cpu").view(POOLED).repeat(len(x), 1, 1, 1)
     grad, gradients = grad.to(x), []
-    for index, windows in (own, WINDOWS), (3 * shared, None):
+    for index, windows in (by_channel, WINDOWS), (3 * common, None):
         gradients.append(torch.ones_like(x))
         backend.scatter(
             grad, index.to(x.device, torch.int32), gradients[-1], channels_last, windows

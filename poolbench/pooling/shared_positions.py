@@ -5,7 +5,7 @@ The pool that runs first chooses, and the others use its choice.
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from torch import Tensor
 
@@ -54,7 +54,7 @@ class MovesGrid:
                 f" branch, which got {chosen[0]}. Swap with an example of this input's size."
             )
         link.choice.positions = None if link.is_last else chosen
-        return cast(Positions, chosen[1])
+        return chosen[1]
 
 
 def link_pools(pools: Sequence[MovesGrid]) -> None:

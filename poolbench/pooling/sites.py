@@ -100,8 +100,9 @@ class Sites(Sequence[Site]):
 
     def __repr__(self) -> str:
         lines = ["Sites:", *(f"  {site}" for site in self.selected)]
-        lines += ["Left alone:"] * bool(self.left_alone)
-        return "\n".join([*lines, *(f"  {other}" for other in self.left_alone)])
+        if self.left_alone:
+            lines += ["Left alone:", *(f"  {other}" for other in self.left_alone)]
+        return "\n".join(lines)
 
 
 def _sizes(*shapes: Shape) -> str:

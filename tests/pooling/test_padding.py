@@ -48,7 +48,7 @@ def test_sizes_and_valid_arguments_are_max_poolings():
             out = F.max_pool2d(torch.ones(1, side, 9), kernel, stride, padding, 1, ceil_mode)
         except RuntimeError:
             with pytest.raises(ValueError, match=r"padding|kernel_size"):
-                arguments.pooled_size(side, 9, kernel, stride, padding, ceil_mode)
+                arguments.windows(kernel, stride, padding, ceil_mode).output_size(side, 9)
             continue
         windows = arguments.windows(kernel, stride, padding, ceil_mode)
         assert windows.output_size(side, 9) == out.shape[1:]

@@ -27,7 +27,7 @@ class AdaptivePool(PublishedPool):
         ceil_mode: bool = False,
         window: int = 5,
     ) -> None:
-        super().__init__(channels, kernel, stride, padding, ceil_mode)
+        super().__init__(channels, kernel, stride, padding=padding, ceil_mode=ceil_mode)
         self.backend = backend
         self.sides = range(1, integer("window", window, range(3, 16, 2)) + 1, 2)
         self.gate = nn.Parameter(torch.empty(len(self.sides), channels))

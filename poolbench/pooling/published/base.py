@@ -13,16 +13,26 @@ class PublishedPool(TracedAsLeaf):
     """Returns the size, dtype and memory format that `max_pool2d` would.
 
     A subclass that takes no `padding` and `ceil_mode` gets its input padded by the registry.
+
+    Args:
+        channels: The number of channels of the input.
+        kernel, stride, padding, ceil_mode: As in `nn.MaxPool2d`. Padding repeats the edge.
     """
 
     uses_only_output_size = False
     fused_on: tuple[str, ...] = ()  # the devices on which compiled kernels do all its work
 
     def __init__(
-        self, channels: int, kernel: Size, stride: Size, *padding_and_ceil_mode: Any
+        self,
+        channels: int,
+        kernel: Size,
+        stride: Size,
+        *,
+        padding: Size = 0,
+        ceil_mode: bool = False,
     ) -> None:
         super().__init__()
-        self.windows = arguments.windows(kernel, stride, *padding_and_ceil_mode)
+        self.windows = arguments.windows(kernel, stride, padding, ceil_mode)
         self.kernel, self.stride = self.windows.kernel, self.windows.stride
 
     def forward(self, x: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ class FractionalPool(MovesGrid, PublishedPool):
         ceil_mode: bool = False,
         steps: int = 2,
     ) -> None:
-        super().__init__(channels, kernel, stride, padding, ceil_mode)
+        super().__init__(channels, kernel, stride, padding=padding, ceil_mode=ceil_mode)
         self.steps = integer("steps", steps, range(1, 5))
 
     def pool(self, x: Tensor, size: Pair) -> Tensor:

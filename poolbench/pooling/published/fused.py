@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..arguments import Pair, Size
+from ..arguments import Pair
 from ..padding import repeat_edges
 from ..selection.reference import wide_dtype
 from ..window.axes import filtered
@@ -26,17 +26,6 @@ class FusedPool(PublishedPool):
     """Has a `reduction` for the window kernel, and a `reference` in PyTorch that defines it."""
 
     fused_on = ("cpu",)
-
-    def __init__(
-        self,
-        channels: int,
-        kernel: Size,
-        stride: Size,
-        *,
-        padding: Size = 0,
-        ceil_mode: bool = False,
-    ) -> None:
-        super().__init__(channels, kernel, stride, padding, ceil_mode)
 
     def pool(self, x: Tensor, size: Pair) -> Tensor:
         setting, drawn = self.setting(), self.draw(x, size)

@@ -36,7 +36,7 @@ class SeamMaxPool(MovesGrid, PublishedPool):
         ceil_mode: bool = False,
         carve: float = 0.5,
     ) -> None:
-        super().__init__(channels, kernel, stride, padding, ceil_mode)
+        super().__init__(channels, kernel, stride, padding=padding, ceil_mode=ceil_mode)
         self.backend, self.carve = backend, number("carve", carve, 0, 1)
 
     def pool(self, x: Tensor, size: Pair) -> Tensor:

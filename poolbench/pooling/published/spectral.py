@@ -10,7 +10,7 @@ from math import tau
 import torch
 from torch import Tensor
 
-from ..arguments import Pair, Size
+from ..arguments import Pair
 from ..registry import register
 from ..selection.reference import wide_dtype
 from .base import PublishedPool
@@ -19,17 +19,6 @@ from .base import PublishedPool
 @register("spectral")
 class SpectralPool(PublishedPool):
     uses_only_output_size = True
-
-    def __init__(
-        self,
-        channels: int,
-        kernel: Size,
-        stride: Size,
-        *,
-        padding: Size = 0,
-        ceil_mode: bool = False,
-    ) -> None:
-        super().__init__(channels, kernel, stride, padding, ceil_mode)
 
     def pool(self, x: Tensor, size: Pair) -> Tensor:
         x = x.to(wide_dtype(x))

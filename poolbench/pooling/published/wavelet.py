@@ -45,7 +45,7 @@ class WaveletPool(PublishedPool):
         ceil_mode: bool = False,
         wavelet: str = "bior3.3",
     ) -> None:
-        super().__init__(channels, kernel, stride, padding, ceil_mode)
+        super().__init__(channels, kernel, stride, padding=padding, ceil_mode=ceil_mode)
         if not isinstance(wavelet, str) or wavelet not in FILTERS:
             raise ValueError(f"wavelet must be one of {', '.join(FILTERS)}, not {wavelet!r}")
         self.weights = [_stretched(FILTERS[wavelet], step) for step in self.stride]

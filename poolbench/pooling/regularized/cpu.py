@@ -158,9 +158,9 @@ def prefetch_third(
 ) -> None:
     """Each of a row's three steps fetches a third of the next rows, so that memory never idles."""
     lines = min(shape.kernel_y, shape.stride_y) * shape.stride_x  # for one vector of windows
-    before, own = lines * third // 3, lines * (third + 1) // 3 - lines * third // 3
-    for step in range(own):
-        line = (before * shape.cells + own * cell) // LANES + step
+    before, count = lines * third // 3, lines * (third + 1) // 3 - lines * third // 3
+    for step in range(count):
+        line = (before * shape.cells + count * cell) // LANES + step
         in_maps = line % LANES * shape.pixels + line // LANES * LANES
         prefetch(upcoming, line * LANES if channels_last else in_maps)
 
@@ -205,7 +205,7 @@ def choose_row(
     totals_x = at(totals, cells + 2 * margin)
     sum_down(ring, slots, cells, at(totals, margin))
     sum_down(at(ring, cells), slots, cells, at(totals_x, margin))
-    own = at(ring, row % slots * FIELDS * cells)
+    row_votes = at(ring, row % slots * FIELDS * cells)
     for column in range(shape.out_width):
         left = column * shape.stride_x - shape.pad_x
         corner = clamp(top, shape.height, shape) * shape.width + clamp(left, shape.width, shape)
@@ -215,14 +215,14 @@ def choose_row(
                 prefetch_third(upcoming, cell, 2, shape, channels_last)
             total_y = sum_across(at(totals, cell), slots, lanes)
             total_x = sum_across(at(totals_x, cell), slots, lanes)
-            y = chosen_cell(total_y, load(own, cell), shape.kernel_y, window)
-            x = chosen_cell(total_x, load(own, cells + cell), shape.kernel_x, window)
+            y = chosen_cell(total_y, load(row_votes, cell), shape.kernel_y, window)
+            x = chosen_cell(total_x, load(row_votes, cells + cell), shape.kernel_x, window)
             if shape.clamps:
                 y, x = clamp_lanes(y + top, shape.height), clamp_lanes(x + left, shape.width)
                 pixel = y * shape.width + x - corner
             else:
                 pixel = y * shape.width + x
-            first_nan = load(own, 2 * cells + cell)
+            first_nan = load(row_votes, 2 * cells + cell)
             if lane_bits(first_nan != NO_NAN):
                 for nan in range(shape.kernel_y * shape.kernel_x):
                     down, across = divmod(nan, shape.kernel_x)

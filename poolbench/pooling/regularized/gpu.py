@@ -42,16 +42,16 @@ def _offset_from_centre(cell: tl.tensor, KERNEL: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def _chosen_cell(
-    total: tl.tensor, own: tl.tensor, is_nan: tl.tensor, KERNEL: tl.constexpr, AREA: tl.constexpr
+    total: tl.tensor, vote: tl.tensor, is_nan: tl.tensor, KERNEL: tl.constexpr, AREA: tl.constexpr
 ) -> tl.tensor:
     """Along one axis, the cell that a window takes, given its block's votes and its own."""
     if KERNEL % 2 == 1:
         distance = (tl.abs(total) + AREA // 2) // AREA
-        offset = tl.where(is_nan, own, tl.where(total > 0, distance, -distance))
+        offset = tl.where(is_nan, vote, tl.where(total > 0, distance, -distance))
     else:
         distance = tl.maximum((tl.abs(total) + (AREA - 1)) // AREA, 1)
-        forward = tl.where(total == 0, own, total) > 0
-        offset = tl.where(is_nan, own, tl.where(forward, distance, -distance))
+        forward = tl.where(total == 0, vote, total) > 0
+        offset = tl.where(is_nan, vote, tl.where(forward, distance, -distance))
         offset -= (offset > 0).to(tl.int32)
     return KERNEL // 2 + offset.to(tl.int32)
 
