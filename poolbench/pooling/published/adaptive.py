@@ -1,8 +1,4 @@
-"""Regularized pooling at several smoothing windows, blended by a learned gate for each channel.
-
-Proposed as future work, without a formula, in Otsuzuki, Hayashi, Zheng and Uchida, "Regularized
-Pooling", 2020.
-"""
+"""The pool `regularized-adaptive`."""
 
 from functools import partial
 
@@ -16,6 +12,21 @@ from .base import PublishedPool, integer
 
 
 class AdaptivePool(PublishedPool):
+    """Regularized pooling at several smoothing windows, blended by a learned gate for each channel.
+
+    Proposed as future work, without a formula, in Otsuzuki, Hayashi, Zheng and Uchida, "Regularized
+    Pooling", 2020.
+
+    Args:
+        backend: "auto" for the compiled kernels, or "reference" for plain PyTorch.
+        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        window: The largest smoothing window, odd and from 3 to 15. Each smaller odd one is used
+            too.
+
+    Returns:
+        The windows' results, weighted by the softmax of the gate, which starts even.
+    """
+
     def __init__(
         self,
         backend: str,

@@ -1,8 +1,4 @@
-"""Adaptive polyphase sampling: max pooling at stride 1, then the subsampling of greatest norm.
-
-Chaman and Dokmanić, "Truly Shift-Invariant Convolutional Neural Networks", CVPR 2021. A stride s
-allows s x s subsampling grids. Each sample takes one of them, for all of its channels.
-"""
+"""The pool `aps`."""
 
 import torch
 from torch import Tensor
@@ -17,6 +13,19 @@ from .regions import pick, sliding_max
 
 @register("aps")
 class PolyphasePool(MovesGrid, PublishedPool):
+    """Adaptive polyphase sampling: max pooling at stride 1, then the subsampling of greatest norm.
+
+    Chaman and Dokmanić, "Truly Shift-Invariant Convolutional Neural Networks", CVPR 2021. A stride
+    s allows s x s subsampling grids. Each sample takes one of them, for all of its channels.
+
+    Args:
+        channels, kernel, stride: As in `PublishedPool`.
+        p: The order of the norm, from 1 to 4.
+
+    Returns:
+        The maxima on the grid whose norm over all channels is greatest.
+    """
+
     def __init__(self, channels: int, kernel: Size, stride: Size, *, p: float = 2) -> None:
         super().__init__(channels, kernel, stride)
         self.p = number("p", p, 1, 4)

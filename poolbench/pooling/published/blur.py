@@ -1,7 +1,4 @@
-"""MaxBlurPool: max pooling at stride 1, then a binomial low-pass filter at the stride.
-
-Zhang, "Making Convolutional Networks Shift-Invariant Again", ICML 2019.
-"""
+"""The pool `blur`."""
 
 from functools import lru_cache, partial
 from math import comb
@@ -21,6 +18,20 @@ from .regions import sliding_max
 
 
 class BlurPool(FusedPool):
+    """MaxBlurPool: max pooling at stride 1, then a binomial low-pass filter at the stride.
+
+    Zhang, "Making Convolutional Networks Shift-Invariant Again", ICML 2019.
+
+    Args:
+        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        taps: The length of the filter, from 1 to 15. With 3 it is (1, 2, 1) / 4.
+        edge: "reflect" mirrors the maxima at the edges, and "rescale" scales the taps that lie on
+            the map to sum to 1.
+
+    Returns:
+        The blurred maxima.
+    """
+
     def __init__(
         self,
         channels: int,

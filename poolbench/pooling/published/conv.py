@@ -1,8 +1,4 @@
-"""A learned strided convolution in place of pooling.
-
-Springenberg, Dosovitskiy, Brox and Riedmiller, "Striving for Simplicity: The All Convolutional
-Net", 2015.
-"""
+"""The pool `conv`."""
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +11,18 @@ from .base import PublishedPool
 
 @register("conv")
 class ConvPool(PublishedPool):
+    """A learned strided convolution in place of pooling.
+
+    Springenberg, Dosovitskiy, Brox and Riedmiller, "Striving for Simplicity: The All Convolutional
+    Net", 2015.
+
+    Args:
+        channels, kernel, stride: As in `PublishedPool`.
+
+    Returns:
+        The convolution, with a bias and the same number of channels. It starts as the mean.
+    """
+
     def __init__(self, channels: int, kernel: Size, stride: Size) -> None:
         super().__init__(channels, kernel, stride)
         self.weight = nn.Parameter(torch.empty(channels, channels, *self.kernel))

@@ -1,8 +1,4 @@
-"""Fractional max pooling: the maxima of pseudorandom regions, drawn anew in evaluation too.
-
-Graham, "Fractional Max-Pooling", 2014. One step to max pooling's size would mostly have a whole
-ratio, and so be max pooling. Hence it goes there in `steps` steps, each of a fractional ratio.
-"""
+"""The pool `fractional`."""
 
 from itertools import pairwise
 from math import ceil
@@ -22,6 +18,19 @@ _refuse_onnx = onnx_refusal("fractional")  # no other runtime would repeat its d
 
 
 class FractionalPool(MovesGrid, PublishedPool):
+    """Fractional max pooling: the maxima of pseudorandom regions, drawn anew in evaluation too.
+
+    Graham, "Fractional Max-Pooling", 2014. One step to max pooling's size would mostly have a whole
+    ratio, and so be max pooling. Hence it goes there in `steps` steps, each of a fractional ratio.
+
+    Args:
+        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        steps: The number of steps, from 1 to 4.
+
+    Returns:
+        The maximum of each region. One draw serves the whole batch.
+    """
+
     uses_only_output_size = True
     fused_on = ("cpu",)
 

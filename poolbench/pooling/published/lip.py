@@ -1,8 +1,4 @@
-"""LIP: each window's mean, weighted by an importance that a small network learns.
-
-Gao, Wang and Wu, "LIP: Local Importance-based Pooling", ICCV 2019. The network is the one that
-replaces max pooling in their ResNet: a convolution, instance norm and an amplified sigmoid.
-"""
+"""The pool `lip`."""
 
 import torch
 import torch.nn.functional as F
@@ -18,6 +14,19 @@ AMPLITUDE = 12  # of the sigmoid; it bounds the logits, and so their exponential
 
 @register("lip")
 class LipPool(PublishedPool):
+    """LIP: each window's mean, weighted by an importance that a small network learns.
+
+    Gao, Wang and Wu, "LIP: Local Importance-based Pooling", ICCV 2019. The network is the one that
+    replaces max pooling in their ResNet: a convolution, instance norm and an amplified sigmoid.
+
+    Args:
+        channels, kernel, stride: As in `PublishedPool`.
+        conv: The side of the convolution, odd and from 1 to 7.
+
+    Returns:
+        sum(x * exp(G)) / sum(exp(G)) over each window, where G is the network's output.
+    """
+
     def __init__(self, channels: int, kernel: Size, stride: Size, *, conv: int = 3) -> None:
         super().__init__(channels, kernel, stride)
         side = integer("conv", conv, range(1, 8, 2))

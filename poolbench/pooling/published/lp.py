@@ -1,8 +1,4 @@
-"""Lp pooling: the p-th root of the mean p-th power, from the mean (p = 1) towards the maximum.
-
-Gulcehre, Cho, Pascanu and Bengio, "Learned-Norm Pooling for Deep Feedforward and Recurrent Neural
-Networks", 2014, with p fixed.
-"""
+"""The pool `lp`."""
 
 from torch import Tensor
 
@@ -13,6 +9,19 @@ from .fused import WindowPool, unfused
 
 
 class LpPool(WindowPool):
+    """Lp pooling: the p-th root of the mean p-th power, from the mean (p = 1) towards the maximum.
+
+    Gulcehre, Cho, Pascanu and Bengio, "Learned-Norm Pooling for Deep Feedforward and Recurrent
+    Neural Networks", 2014, with p fixed.
+
+    Args:
+        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        p: The power, from 1 to 1000.
+
+    Returns:
+        mean(|x| ** p) ** (1 / p) over each window.
+    """
+
     formula = "lp"
 
     def __init__(

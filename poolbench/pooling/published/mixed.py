@@ -1,8 +1,4 @@
-"""Mixed pooling: a learned share of the maximum, and the rest of the mean.
-
-Lee, Gallagher and Tu, "Generalizing Pooling Functions in Convolutional Neural Networks: Mixed,
-Gated, and Tree", AISTATS 2016.
-"""
+"""The pool `mixed`."""
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +11,19 @@ from .fused import WindowPool, unfused
 
 
 class MixedPool(WindowPool):
+    """Mixed pooling: a learned share of the maximum, and the rest of the mean.
+
+    Lee, Gallagher and Tu, "Generalizing Pooling Functions in Convolutional Neural Networks: Mixed,
+    Gated, and Tree", AISTATS 2016.
+
+    Args:
+        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        share: The initial share of the maximum, from 0 to 1.
+
+    Returns:
+        share * max(x) + (1 - share) * mean(x) over each window.
+    """
+
     formula = "mixed"
 
     def __init__(

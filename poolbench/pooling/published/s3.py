@@ -1,8 +1,4 @@
-"""S3Pool: max pooling at stride 1, then a random choice of rows and columns.
-
-Zhai, Wu, Kumar, Cheng, Lu, Zhang and Feris, "S3Pool: Pooling with Stochastic Spatial Sampling",
-CVPR 2017. In evaluation, average pooling stands in for the choice.
-"""
+"""The pool `s3`."""
 
 from math import lcm
 from typing import Literal
@@ -22,6 +18,20 @@ from .regions import pick, sliding_max
 
 
 class S3Pool(MovesGrid, FusedPool):
+    """S3Pool: max pooling at stride 1, then a random choice of rows and columns.
+
+    Zhai, Wu, Kumar, Cheng, Lu, Zhang and Feris, "S3Pool: Pooling with Stochastic Spatial Sampling",
+    CVPR 2017. In evaluation, average pooling stands in for the choice.
+
+    Args:
+        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        grid: The length of the strips, from each of which grid / stride rows or columns are drawn.
+            It is a multiple of the stride, "half" for half of the map, or None for the stride.
+
+    Returns:
+        The maxima where the drawn rows and columns cross. One draw serves the whole batch.
+    """
+
     def __init__(
         self,
         channels: int,

@@ -1,8 +1,4 @@
-"""Seam pooling for a part of the way, and max pooling for the rest.
-
-Proposed as future work, without a formula, in Jubair, "Seam Carving as Feature Pooling in CNN",
-2024.
-"""
+"""The pool `seam-max`."""
 
 from functools import partial
 from math import ceil
@@ -22,6 +18,20 @@ _refuse_onnx = onnx_refusal("seam-max")
 
 
 class SeamMaxPool(MovesGrid, PublishedPool):
+    """Seam pooling for a part of the way, and max pooling for the rest.
+
+    Proposed as future work, without a formula, in Jubair, "Seam Carving as Feature Pooling in CNN",
+    2024.
+
+    Args:
+        backend: "auto" for the compiled kernels, or "reference" for plain PyTorch.
+        channels, kernel, stride, padding, ceil_mode: These only set the size of the output.
+        carve: Of the rows and columns that must go, the share that is removed as seams.
+
+    Returns:
+        The maxima of disjoint regions of the carved maps.
+    """
+
     uses_only_output_size = True
     fused_on = ("cpu",)
 

@@ -1,7 +1,4 @@
-"""SoftPool: each window's mean, weighted by its own softmax.
-
-Stergiou, Poppe and Kalliatakis, "Refining activation downsampling with SoftPool", ICCV 2021.
-"""
+"""The pool `soft`."""
 
 from torch import Tensor
 
@@ -11,6 +8,17 @@ from .fused import WindowPool, unfused
 
 
 class SoftPool(WindowPool):
+    """SoftPool: each window's mean, weighted by its own softmax.
+
+    Stergiou, Poppe and Kalliatakis, "Refining activation downsampling with SoftPool", ICCV 2021.
+
+    Args:
+        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+
+    Returns:
+        sum(x * exp(x)) / sum(exp(x)) over each window.
+    """
+
     formula = "soft"
 
     def reference(self, x: Tensor, size: Pair, setting: None, drawn: None) -> Tensor:

@@ -1,9 +1,4 @@
-"""Spectral pooling: only the lowest frequencies of each map's Fourier transform are kept.
-
-Rippel, Snoek and Adams, "Spectral Representations for Convolutional Neural Networks", 2015.
-Transforming, cropping and transforming back is one real matrix for each axis. Unlike an FFT, a
-product with those matrices exports to ONNX and takes any size in any dtype.
-"""
+"""The pool `spectral`."""
 
 from math import tau
 
@@ -18,6 +13,19 @@ from .base import PublishedPool
 
 @register("spectral")
 class SpectralPool(PublishedPool):
+    """Spectral pooling: only the lowest frequencies of each map's Fourier transform are kept.
+
+    Rippel, Snoek and Adams, "Spectral Representations for Convolutional Neural Networks", 2015.
+    Transforming, cropping and transforming back is one real matrix for each axis. Unlike an FFT, a
+    product with those matrices exports to ONNX and takes any size in any dtype.
+
+    Args:
+        channels, kernel, stride, padding, ceil_mode: These only set the size of the output.
+
+    Returns:
+        The low-pass filtered maps, which keep their means.
+    """
+
     uses_only_output_size = True
 
     def pool(self, x: Tensor, size: Pair) -> Tensor:

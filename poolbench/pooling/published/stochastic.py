@@ -1,8 +1,4 @@
-"""Stochastic pooling: one element of each window, drawn in proportion to its value.
-
-Zeiler and Fergus, "Stochastic Pooling for Regularization of Deep Convolutional Neural Networks",
-2013. In evaluation it gives the draw's expectation, the paper's probabilistic weighting.
-"""
+"""The pool `stochastic`."""
 
 import math
 
@@ -19,6 +15,20 @@ from .fused import WindowPool, unfused
 
 
 class StochasticPool(WindowPool):
+    """Stochastic pooling: one element of each window, drawn in proportion to its value.
+
+    Zeiler and Fergus, "Stochastic Pooling for Regularization of Deep Convolutional Neural
+    Networks", 2013. In evaluation it gives the draw's expectation, the paper's probabilistic
+    weighting.
+
+    Args:
+        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+
+    Returns:
+        The drawn element, or in evaluation sum(x ** 2) / sum(x). A negative x counts as 0 in the
+        odds.
+    """
+
     def draw(self, x: Tensor, size: Pair) -> Tensor | None:
         if not self.training:
             return None

@@ -1,8 +1,4 @@
-"""Wavelet pooling: the low-frequency band of a discrete wavelet transform.
-
-Li, Shen, Guo and Lai, "Wavelet Integrated CNNs for Noise-Robust Image Classification", CVPR 2020.
-The transform halves a map. For another stride, its filter is stretched in proportion.
-"""
+"""The pool `wavelet`."""
 
 from torch import Tensor
 
@@ -35,6 +31,19 @@ FILTERS: dict[str, tuple[float, ...]] = {
 
 @register("wavelet")
 class WaveletPool(PublishedPool):
+    """Wavelet pooling: the low-frequency band of a discrete wavelet transform.
+
+    Li, Shen, Guo and Lai, "Wavelet Integrated CNNs for Noise-Robust Image Classification", CVPR
+    2020. The transform halves a map. For another stride, its filter is stretched in proportion.
+
+    Args:
+        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        wavelet: One of the names in `FILTERS`.
+
+    Returns:
+        The filtered maps at the stride. The filter sums to 1, so the maps keep their scale.
+    """
+
     def __init__(
         self,
         channels: int,
