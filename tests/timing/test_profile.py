@@ -148,3 +148,8 @@ def test_a_stored_profile_gives_a_table():
     assert table["id"].tolist() == [case.id for case in profile.cases]
     assert table["ratio_to_max"].tolist() == [case.ratio_to_max.mean for case in profile.cases]
     assert {"pass", "median", "ratio_to_max_low"} <= {*table} and "samples" not in table
+
+
+def test_no_case_of_an_old_profile_without_plugins_is_a_plugins():
+    profile = Profile.read(Path(__file__).parents[1] / "stored/profile-v1.json")
+    assert {case.from_plugin for case in profile.cases} == {False}
