@@ -9,7 +9,7 @@ from ..devices import choose_device
 from ..errors import InputError
 from ..gates.against import AgainstOldCode
 from ..gates.baseline import AgainstStoredProfile
-from ..gates.history import History
+from ..gates.history import HistoryFolder
 from ..gates.speed import SpeedCheck, SpeedGateOptions, select_pools
 from ..report import formats
 from ..report.folder import CI_FILES, Output, figure_patterns
@@ -130,7 +130,7 @@ def profile(
         )
         if commit is not None and history is None:
             raise InputError("--commit does nothing without --history. Add that.")
-        record = History.of(as_path(history, "--history"), commit) if history else None
+        record = HistoryFolder.of(as_path(history, "--history"), commit) if history else None
         chosen = _with_sizes(request.config, kernel, stride)
         in_network = chosen.profile.model or not chosen.profile.cases
         if data and not in_network:
@@ -182,12 +182,12 @@ def profile(
         return _write(Profile.of(measured, **about), output, record)
 
 
-def _write(result: Profile, output: Output, history: History | None) -> Profile:
+def _write(result: Profile, output: Output, history: HistoryFolder | None) -> Profile:
     with ExitStack() as undo:
         if history:  # first, since the report plots it
             undo.callback(history.add(result).unlink)
         with locked(output.folder), output.replacing() as draft:
-            write_profile(draft, result, history)
+            write_profile(draft, result, history.read() if history else None)
         undo.pop_all()
     return result
 

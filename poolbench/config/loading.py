@@ -218,7 +218,7 @@ def _explain(problem: Any, origin: str, flags: dict[str, str]) -> str:
     key = ".".join(map(str, problem["loc"]))
     message = str(problem["ctx"]["error"]) if problem["type"] == "value_error" else None
     named = [f"{key}.", *([f"{message.partition(':')[0]}."] if message else [])]
-    where = next(
+    location = next(
         (
             flag
             for changed, flag in flags.items()
@@ -227,7 +227,7 @@ def _explain(problem: Any, origin: str, flags: dict[str, str]) -> str:
         origin,
     )
     if message:
-        return f"{where}: {message}."
+        return f"{location}: {message}."
 
     fields, description = Config.model_fields, None
     for part in problem["loc"]:
@@ -236,12 +236,12 @@ def _explain(problem: Any, origin: str, flags: dict[str, str]) -> str:
             inner = [k for k in (kind, *get_args(kind)) if is_section(k)]
             fields = inner[0].model_fields if inner else {}
     if problem["type"] in ("extra_forbidden", "invalid_key"):
-        names = [*fields, *[TASKS] * (fields is Config.model_fields)]
+        names = [*fields, TASKS] if fields is Config.model_fields else [*fields]
         fix = _misplaced(key) or suggest(str(problem["loc"][-1]), names)
-        return f"{where}: {key} is not a setting. {fix}"
+        return f"{location}: {key} is not a setting. {fix}"
     if problem["type"] == "missing":
-        return f"{where}: {key} is missing. Add it: {description}."
-    found = f"{where}: {key} is {problem['input']!r:.60}"
+        return f"{location}: {key} is missing. Add it: {description}."
+    found = f"{location}: {key} is {problem['input']!r:.60}"
     if isinstance(text := problem["input"], str) and (hidden := re.search(f"[{INVISIBLE}]", text)):
         return f"{found}. Delete its invisible character, {name_character(hidden[0])}."
     if problem["type"] == "model_type":

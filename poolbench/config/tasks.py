@@ -48,17 +48,17 @@ def list_tasks(
 ) -> list[Task]:
     """Empty for a single study. `repeated` has the values of each option that has several."""
     about_tasks = [o for o in overrides if match_name(o.key.partition(".")[0], [TASKS]) == TASKS]
-    shared = tuple(override for override in overrides if override not in about_tasks)
+    for_all_tasks = tuple(override for override in overrides if override not in about_tasks)
     written = read_config(source).get(TASKS)
-    tasks = {} if written is None else _read_tasks(written, source, shared)
+    tasks = {} if written is None else _read_tasks(written, source, for_all_tasks)
     for override in about_tasks:
-        _change(tasks, override, shared)
+        _change(tasks, override, for_all_tasks)
     if not tasks and (written is not None or about_tasks):
         raise InputError(f"{TASKS}: no task is left. Give at least one, or drop the key.")
     if not tasks and not repeated:
         return []
 
-    for override in (*shared, *(options[0] for options in repeated.values())):
+    for override in (*for_all_tasks, *(options[0] for options in repeated.values())):
         for key in {single.key for single in split_override(override)} & _DATA_AND_NETWORK:
             if len({str(task.settings.get(key)) for task in tasks.values()}) > 1:
                 raise InputError(
@@ -67,7 +67,7 @@ def list_tasks(
                 )
     if max(len(tasks), 1) * math.prod(map(len, repeated.values())) > MAX_TASKS:
         raise InputError(f"{TASKS}: there are over {MAX_TASKS}. Split the suite.")
-    combined = list(tasks.values()) or [Task("", {}, shared)]
+    combined = list(tasks.values()) or [Task("", {}, for_all_tasks)]
     for options in repeated.values():
         combined = [
             Task(f"{task.name}, {name}".removeprefix(", "), task.values, (*task.overrides, option))
@@ -77,7 +77,7 @@ def list_tasks(
     return combined
 
 
-def _read_tasks(written: Any, origin: str, shared: tuple[Override, ...]) -> dict[str, Task]:
+def _read_tasks(written: Any, origin: str, for_all_tasks: tuple[Override, ...]) -> dict[str, Task]:
     example = "as in tasks: {fashion: {data: {source: fashion-mnist}}}"
     if not isinstance(written, dict):
         raise InputError(f"{origin}: {TASKS} maps each task's name to its settings, {example}")
@@ -87,16 +87,18 @@ def _read_tasks(written: Any, origin: str, shared: tuple[Override, ...]) -> dict
             raise InputError(f"{origin}: the task name {key!r} is empty or repeated. Rename it.")
         if not isinstance(values or {}, dict):
             raise InputError(f"{origin}: {TASKS}.{name} is not a mapping of settings, {example}")
-        tasks[name] = Task(name, values or {}, shared)
+        tasks[name] = Task(name, values or {}, for_all_tasks)
     return tasks
 
 
-def _change(tasks: dict[str, Task], override: Override, shared: tuple[Override, ...]) -> None:
+def _change(
+    tasks: dict[str, Task], override: Override, for_all_tasks: tuple[Override, ...]
+) -> None:
     """`tasks` gives them all, `tasks.NAME=null` drops one, and `tasks.NAME.KEY` changes one."""
     rest, value = override.key.partition(".")[2], plain(override.value)
     if not rest:
         tasks.clear()
-        for name, task in _read_tasks(value, override.flag, shared).items():
+        for name, task in _read_tasks(value, override.flag, for_all_tasks).items():
             tasks[name] = replace(task, values=normalize(task.values, Config, override.flag))
             anchor_paths(tasks[name].values, Path.cwd())
         return

@@ -57,9 +57,11 @@ class Dataset:
 
     @cached_property
     def hash(self) -> str:
-        own = b"" if self.is_test is None else self.is_test.tobytes()
-        own += b"" if self.is_validation is None else b"validation" + self.is_validation.tobytes()
-        return hashlib.sha256(self.hash_of(slice(None)).encode() + own).hexdigest()
+        test_mask = b"" if self.is_test is None else self.is_test.tobytes()
+        test_mask += (
+            b"" if self.is_validation is None else b"validation" + self.is_validation.tobytes()
+        )
+        return hashlib.sha256(self.hash_of(slice(None)).encode() + test_mask).hexdigest()
 
     @property
     def rendering(self) -> Rendering:

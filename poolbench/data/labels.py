@@ -19,9 +19,9 @@ def is_missing(text: str) -> bool:
 def refuse_several_labels(classes: Collection[str]) -> None:
     """A label that joins others, such as cat|dog, would otherwise be learnt as one more class."""
     parts = {name: [*filter(None, _BETWEEN_LABELS.split(name))] for name in classes}
-    single = {own[0] for own in parts.values() if len(own) == 1}
-    for name, own in parts.items():
-        if len(own) > 1 and ("|" in name or single.issuperset(own)):
+    single = {of_part[0] for of_part in parts.values() if len(of_part) == 1}
+    for name, of_part in parts.items():
+        if len(of_part) > 1 and ("|" in name or single.issuperset(of_part)):
             raise InputError(
                 f"data.source: the label {name} names several classes, and multi-label data is not "
                 "supported. Give each picture one class. If it is one class, or to leave out such "

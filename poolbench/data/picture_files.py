@@ -53,7 +53,7 @@ class PictureFiles:
             version, variant = self._version(), options.cache_variant
             cache = cached_images(self.root, self.name, version, variant, len(ids), decode)
         members = {
-            part: np.array([file in own for file in ids]) for part, own in self.parts.items()
+            part: np.array([file in listed for file in ids]) for part, listed in self.parts.items()
         }
         return Dataset(
             name=self.name,
@@ -88,7 +88,7 @@ class PictureFiles:
 
 def left_out_notes(listing: Listing, files: dict[str, list[str]], reason: str) -> list[str]:
     """Sentences on the listed files that are not among `files`. `reason` is that for pictures."""
-    notes, used = [], {file for own in files.values() for file in own}
+    notes, used = [], {file for listed in files.values() for file in listed}
     if unused := [file for file in listing.pictures if file not in used]:
         example = printable(unused[0])
         notes.append(f"Left out {len(unused):,} picture(s) {reason}, such as {example}.")

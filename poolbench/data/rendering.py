@@ -22,9 +22,9 @@ _TURNS = {
 }
 # Pillow keeps the high bytes of 16-bit colour. Decoding in the other byte order gives the low ones.
 _OTHER_BYTE_ORDER = {
-    f"{mode};16{own}": f"{mode};16{other}"
+    f"{mode};16{order}": f"{mode};16{other}"
     for mode in ("RGB", "RGBA")
-    for own, other in ("BL", "LB", "NB" if sys.byteorder == "little" else "NL")
+    for order, other in ("BL", "LB", "NB" if sys.byteorder == "little" else "NL")
 }
 _DEEP_COLOUR = (0, 0)  # a key in `info` that no file can set, for values that fit no Pillow mode
 _HIDDEN_CONTRAST = 0.2  # a background hides a picture that keeps less of its contrast than this

@@ -171,11 +171,11 @@ def dataset_in_files(
     """`images` and `groups` are in the order of `labels`. Cached images are not read again."""
     name = request.file.stem if request.file else request.folder.name
     options = request.options
-    is_split = sum(any(label is not None for label in own) for own in labels.values()) > 1
+    is_split = sum(any(label is not None for label in of_part) for of_part in labels.values()) > 1
     rows = [
         Row(part if is_split or label is None else None, number, label)
-        for part, own in labels.items()
-        for number, label in enumerate(own)
+        for part, of_part in labels.items()
+        for number, label in enumerate(of_part)
     ]
     if groups:
         rows = [row._replace(group_ids=group) for row, group in zip(rows, groups, strict=True)]

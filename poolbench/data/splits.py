@@ -45,24 +45,30 @@ def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = No
         """Neither copies nor a group lie on both sides of a split."""
         return np.asarray(rows[~np.isin(related[rows], related[others])])
 
-    own = rows[dataset.own_validation] if _has_own_validation(dataset, config) else rows[:0]
-    others = without(rows, own)
+    given_validation = (
+        rows[dataset.own_validation] if _has_own_validation(dataset, config) else rows[:0]
+    )
+    others = without(rows, given_validation)
     if config.folds:
         test = rows[_folds(dataset, config) == fold]
     elif config.test_last:
         members = [rows[dataset.labels == label] for label in range(len(dataset.classes))]
-        test = np.sort(np.concatenate([own[-config.test_last :] for own in members]))
+        test = np.sort(np.concatenate([of_class[-config.test_last :] for of_class in members]))
     elif dataset.own_test is not None:
         test = rows[dataset.own_test]
     else:
         test = take(others, max(1, round(config.test * len(others))), "test")
-    own, rest = without(own, test), without(others, test)
+    given_validation, rest = without(given_validation, test), without(others, test)
     test = take(test, config.test_limit, "test_limit")
 
     limit = config.train_limit
-    if len(own) and config.validation:
-        share = max(1, round(limit * len(own) / (len(own) + len(rest)))) if limit else None
-        validation = take(own, share, "validation_limit")
+    if len(given_validation) and config.validation:
+        share = (
+            max(1, round(limit * len(given_validation) / (len(given_validation) + len(rest))))
+            if limit
+            else None
+        )
+        validation = take(given_validation, share, "validation_limit")
         rest = take(rest, limit and max(0, limit - len(validation)), "train_limit")
     else:
         rest = take(rest, limit, "train_limit")
@@ -78,7 +84,7 @@ def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = No
             + (f" {_about_groups(dataset.groups)}" if dataset.groups else "")
         )
     is_own = {
-        "validation": len(own) and config.validation,
+        "validation": len(given_validation) and config.validation,
         "test": dataset.own_test is not None and not config.folds and not config.test_last,
     }
     return Splits(train, validation, test, [part for part in is_own if is_own[part]])

@@ -46,8 +46,10 @@ class PictureIndex:
         *folders, name = caseless(cell).split("/")
         by_fit = defaultdict(list)
         for file in self._by_name.get(_without_zeros(name), ()):
-            shared = zip(reversed(folders), reversed(caseless(file).split("/")[:-1]), strict=False)
-            if all(fits := [own == other for own, other in shared]):
+            folder_pairs = zip(
+                reversed(folders), reversed(caseless(file).split("/")[:-1]), strict=False
+            )
+            if all(fits := [own == other for own, other in folder_pairs]):
                 by_fit[len(fits), file.startswith(table_folder)].append(file)
         return by_fit[max(by_fit)] if by_fit else []
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InputError
-from ..results.history import HistoryEntry, HistoryTimes
+from ..results.history import History, HistoryEntry, HistoryTimes
 from ..results.profile import Profile
 from ..storage import check_writable, slug
 
@@ -15,13 +15,13 @@ SUFFIX = ".history.json"
 
 
 @dataclass(frozen=True)
-class History:
+class HistoryFolder:
     folder: Path
     commit: str
     committed: int | None  # seconds since 1970, where git knows the commit
 
     @classmethod
-    def of(cls, folder: Path, commit: str | None) -> "History":
+    def of(cls, folder: Path, commit: str | None) -> "HistoryFolder":
         check_writable(folder, "--history")
         found = _git("log", "-1", "--format=%H %ct", "--end-of-options", commit or "HEAD", "--")
         if not found and not commit:
@@ -48,8 +48,7 @@ class History:
         entry.write(self.folder / name)
         return self.folder / name
 
-    def read(self) -> tuple[list[HistoryEntry], list[str]]:
-        """The entries, oldest commit first, and what is wrong with those left out."""
+    def read(self) -> History:
         entries, problems = [], []
         for path in sorted(self.folder.glob(f"[!.]*{SUFFIX}")):
             try:
@@ -57,7 +56,7 @@ class History:
             except InputError as error:  # one bad file must not switch the gate off
                 problems.append(str(error))
         entries.sort(key=lambda entry: (entry.committed or entry.recorded, entry.recorded))
-        return entries, problems
+        return History(entries, problems)
 
 
 def _git(*arguments: str) -> str:

@@ -39,7 +39,7 @@ def with_library_defaults(config: Config) -> Config:
     if config.train.optimizer != "adamw" and "optimizer" in config.train.model_fields_set:
         del defaults["train"]["weight_decay"]  # which only AdamW decouples from the gradient
     given = config.model_dump(exclude_unset=True)
-    sections = {name: own | given.get(name, {}) for name, own in defaults.items()}
+    sections = {name: section | given.get(name, {}) for name, section in defaults.items()}
     try:
         return Config.model_validate(
             {"pools": [ORIGINAL, "avg", "regularized", "seam"]} | given | sections

@@ -94,5 +94,7 @@ class RegisteredNetwork(WrappedNetwork):
             sites = find_sites(plain, torch.zeros(2, *image_shape))
         except ValueError:  # no pool has a stride
             return
-        own = tuple(site for site in sites if site.name.removesuffix(".pool") in self.slots)
-        align_branches(replace(sites, selected=own), [self.get_submodule(s.name) for s in own])
+        in_slots = tuple(site for site in sites if site.name.removesuffix(".pool") in self.slots)
+        align_branches(
+            replace(sites, selected=in_slots), [self.get_submodule(s.name) for s in in_slots]
+        )

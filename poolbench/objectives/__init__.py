@@ -12,9 +12,6 @@ class Objective(Protocol):
     def output_shape(self, images: tuple[int, ...], classes: int) -> tuple[int, ...]:
         """What a network must return for a batch of the shape `images`."""
 
-    def target_shape(self, images: tuple[int, ...]) -> tuple[int, ...]:
-        """Of that batch's targets, each of which is a class."""
-
     def loss(self, outputs: Tensor, targets: Tensor, label_smoothing: float = 0.0) -> Tensor:
         """The mean over a batch, which training minimises."""
 

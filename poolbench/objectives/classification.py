@@ -15,9 +15,6 @@ class Classification(Objective):
     def output_shape(self, images: tuple[int, ...], classes: int) -> tuple[int, ...]:
         return images[0], classes
 
-    def target_shape(self, images: tuple[int, ...]) -> tuple[int, ...]:
-        return (images[0],)
-
     def loss(self, outputs: Tensor, targets: Tensor, label_smoothing: float = 0.0) -> Tensor:
         return F.cross_entropy(outputs, targets, label_smoothing=label_smoothing)
 

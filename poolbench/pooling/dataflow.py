@@ -23,7 +23,7 @@ _MAY_DOWNSAMPLE = re.compile("pool|interpolate|unshuffle|grid_sample")
 
 
 @dataclass(frozen=True)
-class Step:
+class TracedStep:
     """One call that downsamples."""
 
     name: str  # of the module that was called, or in whose `forward` the function was
@@ -35,7 +35,7 @@ class Step:
 
 
 class Dataflow(NamedTuple):
-    steps: list[Step]  # in the order in which they ran
+    steps: list[TracedStep]  # in the order in which they ran
     merges: list[tuple[Ancestry, Ancestry]]  # of maps that were combined pixel by pixel
 
 
@@ -71,7 +71,7 @@ class _Recorder(TorchFunctionMode):
     def __init__(self, example: Tensor, named_pools: list[nn.Module]) -> None:
         super().__init__()
         self.named_pools = named_pools
-        self.steps: list[Step] = []
+        self.steps: list[TracedStep] = []
         self.merges: dict[tuple[Ancestry, Ancestry], None] = {}  # an ordered set
         self.origins = WeakIdKeyDictionary()
         self.origins[example] = _Origin(frozenset(), True)
@@ -128,7 +128,7 @@ class _Recorder(TorchFunctionMode):
         before, after = self.origins.get(x, unknown), self.origins.get(y, unknown)
         self.origins[y] = _Origin(after.ancestry | {len(self.steps)}, after.is_image)
         shapes = tuple(x.shape), tuple(y.shape)
-        self.steps.append(Step(name, function, *shapes, before.is_image, has_plain_input))
+        self.steps.append(TracedStep(name, function, *shapes, before.is_image, has_plain_input))
 
 
 def _tensors(value: Any) -> Iterator[Tensor]:

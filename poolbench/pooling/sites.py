@@ -15,7 +15,7 @@ from .dataflow import (
     POOL_LAYERS,
     Dataflow,
     Shape,
-    Step,
+    TracedStep,
     is_strided,
     other_dimensions,
     record_dataflow,
@@ -197,7 +197,7 @@ def _names(model: nn.Module, sites: Selection) -> set[str] | None:
     return {first_names[modules[name]] for name in sites}
 
 
-def _site(module: Any, step: Step, index: int) -> Site:
+def _site(module: Any, step: TracedStep, index: int) -> Site:
     shapes = step.input_shape, step.output_shape
     if isinstance(module, nn.Conv2d):
         return Site(step.name, "stride", *shapes, BEFORE_CONVOLUTION, index)
@@ -205,7 +205,7 @@ def _site(module: Any, step: Step, index: int) -> Site:
     return Site(step.name, "pool", *shapes, arguments.windows(*sizes), index)
 
 
-def _obstacles(model: nn.Module, steps: list[Step]) -> dict[int, str]:
+def _obstacles(model: nn.Module, steps: list[TracedStep]) -> dict[int, str]:
     """Why a step cannot be replaced, by its index. What rules out one call rules out the module."""
     of_modules: dict[str, str] = {}
     for step in steps:
@@ -221,7 +221,7 @@ def _obstacles(model: nn.Module, steps: list[Step]) -> dict[int, str]:
     return reasons
 
 
-def _obstacle(module: nn.Module, step: Step) -> str | None:
+def _obstacle(module: nn.Module, step: TracedStep) -> str | None:
     kind = type(module).__name__
     if not isinstance(module, (*POOL_LAYERS, nn.Conv2d)):
         return f"it is a {kind}, and only nn.MaxPool2d and nn.AvgPool2d are replaced"
@@ -236,7 +236,7 @@ def _obstacle(module: nn.Module, step: Step) -> str | None:
     return "it returns its indices" if getattr(module, "return_indices", False) else None
 
 
-def _obstacle_in_convolution(convolution: nn.Conv2d, step: Step) -> str | None:
+def _obstacle_in_convolution(convolution: nn.Conv2d, step: TracedStep) -> str | None:
     stride = pair("stride", convolution.stride)
     if stride != (2, 2):
         return f"its stride is {compact(stride)}, not 2"
@@ -249,7 +249,7 @@ def _obstacle_in_convolution(convolution: nn.Conv2d, step: Step) -> str | None:
     return None
 
 
-def _size_at_stride_one(convolution: nn.Conv2d, step: Step) -> Pair:
+def _size_at_stride_one(convolution: nn.Conv2d, step: TracedStep) -> Pair:
     """Found by running it, since a subclass may pad in its own `forward`."""
     stride, convolution.stride = convolution.stride, (1, 1)
     out = convolution.forward(convolution.weight.new_zeros(1, *step.input_shape[-3:]))
@@ -257,7 +257,9 @@ def _size_at_stride_one(convolution: nn.Conv2d, step: Step) -> Pair:
     return out.shape[-2], out.shape[-1]
 
 
-def _kept_unless_named(model: nn.Module, sites: list[Site], steps: list[Step]) -> dict[int, str]:
+def _kept_unless_named(
+    model: nn.Module, sites: list[Site], steps: list[TracedStep]
+) -> dict[int, str]:
     def design(site: Site) -> tuple[type, Windows]:
         return type(model.get_submodule(site.name)), site.windows
 
@@ -277,7 +279,7 @@ def _kept_unless_named(model: nn.Module, sites: list[Site], steps: list[Step]) -
 
 
 def _left_alone(
-    model: nn.Module, steps: list[Step], reasons: dict[int, str]
+    model: nn.Module, steps: list[TracedStep], reasons: dict[int, str]
 ) -> tuple[LeftAlone, ...]:
     ran = [
         LeftAlone(step.name, reasons[index], step.input_shape, step.output_shape)

@@ -168,7 +168,7 @@ def failures(study: Study) -> Iterator[str]:
 
 def _untimed(study: Study) -> Iterator[str]:
     for reason in dict.fromkeys(study.untimed.values()):
-        names = [name for name, own in study.untimed.items() if own == reason]
+        names = [name for name, cause in study.untimed.items() if cause == reason]
         yield f"There is no timing of {', '.join(names)}: {reason}"
 
 

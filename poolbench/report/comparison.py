@@ -120,13 +120,17 @@ def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> No
 
 
 def _draw(folder: Path, study: Study, scored: list[PoolResult], looks: dict[str, Look]) -> None:
-    rows = {title: {p.name: p.curves for p in own} for title, own in _panels(scored).items()}
+    rows = {
+        title: {p.name: p.curves for p in members} for title, members in _panels(scored).items()
+    }
     curves.convergence(folder / "convergence.png", rows, looks, study.target)
     for measure, result in measures.further_measures(study).items():
         if result.strengths:
             groups = [
-                {p.name: [p.accuracy, *result.pools[p.name].by_strength] for p in own}
-                for own in _panels([pool for pool in scored if pool.name in result.pools]).values()
+                {p.name: [p.accuracy, *result.pools[p.name].by_strength] for p in members}
+                for members in _panels(
+                    [pool for pool in scored if pool.name in result.pools]
+                ).values()
             ]
             curves.by_strength(folder / f"{measure.figure}.png", result.strengths, groups, looks)
     if study.contrasts:
@@ -260,7 +264,9 @@ def settings_table(settings: Settings) -> Table:
     }
     rows = []
     for section in ("data", "model", "pool", "train"):
-        own = (f"{key} {value}" for key, value in shown.items() if key.startswith(f"{section}."))
-        rows.append([section, ", ".join(text.partition(".")[2] for text in own)])
+        in_section = (
+            f"{key} {value}" for key, value in shown.items() if key.startswith(f"{section}.")
+        )
+        rows.append([section, ", ".join(text.partition(".")[2] for text in in_section)])
     rows += [["library", str(settings["library"])]] if settings.get("library") else []
     return Table(["Section", "Settings"], rows, text_columns=2)

@@ -23,16 +23,20 @@ def headline(study: Study) -> str:
     return " ".join([*sentences, formats.margins_by_task(judged)]).strip()
 
 
-def _sentences(levels: dict[str, Interval], contrasts: Sequence[Judged], where: str) -> list[str]:
+def _sentences(levels: dict[str, Interval], contrasts: Sequence[Judged], setting: str) -> list[str]:
     if not contrasts:
         [(name, level)] = levels.items()
-        return [f"{name}, the only pool, scores {formats.percent_interval(level)}{where}."]
+        return [f"{name}, the only pool, scores {formats.percent_interval(level)}{setting}."]
     sentences = []
     for baseline in dict.fromkeys(contrast.baseline for contrast in contrasts):
-        own = [contrast for contrast in contrasts if contrast.baseline == baseline]
-        findings = [*map(_finding, own)] if len(own) <= MOST_IN_TURN else _by_verdict(own)
+        against_it = [contrast for contrast in contrasts if contrast.baseline == baseline]
+        findings = (
+            [*map(_finding, against_it)]
+            if len(against_it) <= MOST_IN_TURN
+            else _by_verdict(against_it)
+        )
         mean = levels[baseline].mean
-        score = "no run finished" if mean is None else formats.percent(mean) + where
+        score = "no run finished" if mean is None else formats.percent(mean) + setting
         sentences.append(f"Against {baseline} ({score}), {'; '.join(findings)}.")
     return sentences
 
@@ -75,8 +79,8 @@ def _by_verdict(contrasts: list[Judged]) -> list[str]:
     unclear = [contrast.difference for contrast in contrasts if contrast.verdict == "unclear"]
     if bounded := sorted((d for d in unclear if d.low is not None), key=lambda d: d.mean or 0):
         ends = dict.fromkeys(map(formats.points_interval, (bounded[0], bounded[-1])))
-        where = "from" if len(ends) > 1 else "at"
-        findings.append(f"{are(len(bounded))} unclear, {where} {' up to '.join(ends)}")
+        preposition = "from" if len(ends) > 1 else "at"
+        findings.append(f"{are(len(bounded))} unclear, {preposition} {' up to '.join(ends)}")
     if unjudged := len(unclear) - len(bounded):
         findings.append(f"{unjudged} cannot be judged ({_TOO_FEW})")
     if broken := [contrast.candidate for contrast in contrasts if contrast.broken_runs]:

@@ -22,7 +22,9 @@ def write_study_evaluation(report: Path, found: StudyEvaluation) -> None:
     found.write(report.with_suffix(".json"))
     exports.write_csv(report.with_suffix(".csv"), rows(found))
     measures = with_texts(found.measures)
-    if panels := {m.title: own.contrasts for m, own in measures.items() if own.contrasts}:
+    if panels := {
+        m.title: measured.contrasts for m, measured in measures.items() if measured.contrasts
+    }:
         forest(report.parent / f"figures/{report.stem}.png", panels)
     write_report(
         report,
@@ -33,14 +35,16 @@ def write_study_evaluation(report: Path, found: StudyEvaluation) -> None:
         stem=report.stem,
         judged=bool(panels),
         measures=[
-            (measure, _level_table(own), verdict_table(own.contrasts, "this measure"))
-            for measure, own in measures.items()
+            (measure, _level_table(measured), verdict_table(measured.contrasts, "this measure"))
+            for measure, measured in measures.items()
         ],
     )
 
 
 def headline(found: StudyEvaluation) -> list[str]:
-    tally = formats.verdict_counts(j for own in found.measures.values() for j in own.contrasts)
+    tally = formats.verdict_counts(
+        j for result in found.measures.values() for j in result.contrasts
+    )
     lines = [
         f"On {formats.count(found.samples, 'test image')} of {found.data}, the verdicts over "
         f"{formats.count(len(found.measures), 'measure')} are: {tally}. "

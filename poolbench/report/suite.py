@@ -72,12 +72,16 @@ def headline(suite: Suite) -> str:
     baselines = " or ".join({cell.contrast.baseline: None for cell, _ in judged if cell.contrast})
     tally = formats.verdict_counts(cell.contrast for cell, _ in judged if cell.contrast)
     sentences = [f"Against {baselines} in {tasks}, the verdicts are: {tally}."]
-    own = [(cell, task) for cell, task in judged if not cell.published]
-    if len(own) < len(judged):  # the user's pools, among the published ones
+    trained_here = [(cell, task) for cell, task in judged if not cell.published]
+    if len(trained_here) < len(judged):  # the user's pools, among the published ones
         placed = [c for c in suite.columns if any(cell.published for cell in c.cells)]
         ranks = ranked_pools(placed, baselines_first=False)
-        for pool in [pool for pool in ranks if any(c.pool == pool for c, _ in own)][:MOST_NAMED]:
-            found = "; ".join(f"{task}, {_verdict(c)}" for c, task in own if c.pool == pool)
+        for pool in [pool for pool in ranks if any(c.pool == pool for c, _ in trained_here)][
+            :MOST_NAMED
+        ]:
+            found = "; ".join(
+                f"{task}, {_verdict(c)}" for c, task in trained_here if c.pool == pool
+            )
             sentences.append(
                 f"{pool} ranks {ranks.index(pool) + 1} of {len(ranks)} in the published tasks "
                 f"({found})."
@@ -100,13 +104,17 @@ def headline(suite: Suite) -> str:
 def warnings(suite: Suite) -> list[str]:
     found = [f"The task {task} has no result: {why}" for task, why in suite.missing.items()]
     for study in suite.tasks:
-        own = [study_headline.at_chance(study), *caveats.warnings(study), *caveats.failures(study)]
-        own += [
+        remarks = [
+            study_headline.at_chance(study),
+            *caveats.warnings(study),
+            *caveats.failures(study),
+        ]
+        remarks += [
             f"{formats.count(pool.broken_runs['diverged'], 'run')} of {pool.name} diverged."
             for pool in study.pools
             if "diverged" in pool.broken_runs
         ]
-        found += [f"{study.name}: {text}" for text in own if text]
+        found += [f"{study.name}: {text}" for text in remarks if text]
     return found
 
 
@@ -185,7 +193,11 @@ def _measure_tables(suite: Suite) -> dict[str, Table]:
     return {
         title: Table(
             ["Pool", *tasks],
-            [[pool, *(own[pool].get(task, "") for task in tasks)] for pool in pools if pool in own],
+            [
+                [pool, *(entries[pool].get(task, "") for task in tasks)]
+                for pool in pools
+                if pool in entries
+            ],
         )
-        for title, own in found.items()
+        for title, entries in found.items()
     }

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..config.schema import LIBRARY_PREFIXES
-from ..gates.history import History
 from ..results.base import Interval
+from ..results.history import History
 from ..results.profile import Profile, TimedCase
-from ..timing.profile import FasterLayouts, in_faster_layouts
+from ..time_ratios import FasterLayouts, in_faster_layouts
 from . import ci, formats
 from .benchmarks import write_benchmarks
 from .figures import history as history_figure
@@ -50,7 +50,7 @@ def write_profile(folder: Path, profile: Profile, history: History | None = None
 
 
 def _draw_history(folder: Path, profile: Profile, history: History) -> dict[str, list[str]]:
-    entries, problems = history.read()
+    entries, problems = history
     commits = history_figure.latest_commits(entries)
     inputs = _by_input(profile)
     for number, cases in enumerate(inputs.values(), 1):
@@ -96,7 +96,7 @@ def main_table(profile: Profile) -> Table:
 
 
 def _faster(profile: Profile, case: TimedCase) -> FasterLayouts:
-    found = in_faster_layouts(profile, case)
+    found = in_faster_layouts(profile, case.id, case.group)
     assert found, "only a profile of --against lacks max pooling"
     return found
 

@@ -29,10 +29,10 @@ def tally(study: Study) -> str:
 def notes(study: Study) -> Iterator[str]:
     by_tries: dict[int, list[str]] = {}
     by_edge: dict[str, list[str]] = {}
-    for name, own in (study.tuning or {}).items():
-        by_tries.setdefault(len(own.tried), []).append(name)
-        if own.lr_edge:
-            edge = f"the {own.lr_edge} ({own.tried[own.chosen].lr:g})"
+    for name, search in (study.tuning or {}).items():
+        by_tries.setdefault(len(search.tried), []).append(name)
+        if search.lr_edge:
+            edge = f"the {search.lr_edge} ({search.tried[search.chosen].lr:g})"
             by_edge.setdefault(edge, []).append(name)
     if len(by_tries) > 1:
         listed = "; ".join(f"{n} for {', '.join(by_tries[n])}" for n in sorted(by_tries))
@@ -49,13 +49,13 @@ def table(study: Study) -> Table:
     rows = [
         [
             "" if place else name,
-            describe(own, place),
-            ", ".join(filter(None, ["chosen" * (place == own.chosen), _broken(setting.runs)])),
+            describe(search, place),
+            _status(place == search.chosen, _broken(setting.runs)),
             formats.percent(setting.validation_accuracy),
             formats.number(setting.validation_loss),
         ]
-        for name, own in (study.tuning or {}).items()
-        for place, setting in enumerate(own.tried)
+        for name, search in (study.tuning or {}).items()
+        for place, setting in enumerate(search.tried)
     ]
     header = ["Pool", "Setting", "Outcome", "Validation accuracy", "Validation loss"]
     return Table(header, rows, text_columns=3)
@@ -64,3 +64,9 @@ def table(study: Study) -> Table:
 def _broken(runs: list[RunOutcome]) -> str:
     counts = Counter(run.status for run in runs if run.status != "done")
     return ", ".join(f"{number} {status}" for status, number in sorted(counts.items()))
+
+
+def _status(is_chosen: bool, broken: str) -> str:
+    if not is_chosen:
+        return broken
+    return f"chosen, {broken}" if broken else "chosen"

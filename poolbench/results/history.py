@@ -1,5 +1,7 @@
 """`*.history.json`: one profile's times, with the commit that they were measured at."""
 
+from typing import NamedTuple
+
 from .base import Model, StoredModel
 from .environment import Environment
 
@@ -18,3 +20,8 @@ class HistoryEntry(StoredModel):
     recorded: float
     environment: Environment
     cases: dict[str, HistoryTimes]  # by id
+
+
+class History(NamedTuple):
+    entries: list[HistoryEntry]  # the oldest commit first
+    problems: list[str]  # what is wrong with each file that was left out

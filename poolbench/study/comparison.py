@@ -132,14 +132,14 @@ class Comparison:
     @property
     def profile_path(self) -> Path:
         """Named by all that decides the timing, so that a repeat need not time again."""
-        how = self.config.profile.model_dump(include={"processes", "rounds"})
+        repeats = self.config.profile.model_dump(include={"processes", "rounds"})
         cases = [case.model_dump() for case in self.cases]
         spec = self.steps[0].job.spec if self.steps else self.stored[0].runs[0].spec
         probes = sorted(
             {digest([s.job.spec.pool_probe, s.job.spec.network_probe]) for s in self.steps}
         )
         code = [spec.network_source, spec.code, probes]
-        key = digest([cases, how, code, Environment.current(self.device).model_dump()])
+        key = digest([cases, repeats, code, Environment.current(self.device).model_dump()])
         return self.out / "profiles" / f"{key}.json"
 
     @cached_property
@@ -155,12 +155,12 @@ class Comparison:
     ) -> ScoredTask:
         """Choose the settings and time them, from the runs of `steps`."""
         attempts = self._attempts(runs)
-        chosen = [choose(own) for own in attempts.values()]
+        chosen = [choose(tried) for tried in attempts.values()]
         variants = self.stored or [Variant(best.setting.name, best.runs) for best in chosen]
         broken = {v.name: "none of its runs finished." for v in variants if not v.finished}
         timed, tuning = replace(self, untimed=self.untimed | broken), None
         if is_tuned(self.config):
-            tuning = {pool: describe_tuning(own) for pool, own in attempts.items()}
+            tuning = {pool: describe_tuning(tried) for pool, tried in attempts.items()}
             inputs = _inputs(self.config, [best.setting for best in chosen], self.device)
             timed = replace(timed, subjects=[v.subject for v in variants], inputs=inputs)
         try:
@@ -178,8 +178,8 @@ class Comparison:
             planned.setdefault((step.job.spec.pool.label, step.job.spec.train.lr), []).append(run)
         attempts: dict[str, list[Attempt]] = {}
         for setting in self.experiment.settings if self.experiment else []:
-            own = planned[setting.pool.label, setting.lr]
-            attempts.setdefault(setting.name, []).append(Attempt(setting, own))
+            of_setting = planned[setting.pool.label, setting.lr]
+            attempts.setdefault(setting.name, []).append(Attempt(setting, of_setting))
         return attempts
 
     def _profile(self, on_progress: Callable[[int, int], None]) -> Profile | None:

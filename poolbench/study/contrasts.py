@@ -43,11 +43,11 @@ def _against_most_similar(pools: list[Pool], recipes: dict[str, str]) -> list[Pa
         same_size = (pool.kernel, pool.stride) == (other.kernel, other.stride)
         return recipes.get(pool.label) == recipes.get(other.label), same_size
 
-    own = {pool.label: max(variants, key=partial(similarity, pool)).label for pool in pools}
-    baselines = {first.label} | {baseline for name, baseline in own.items() if name != baseline}
+    nearest = {pool.label: max(variants, key=partial(similarity, pool)).label for pool in pools}
+    baselines = {first.label} | {baseline for name, baseline in nearest.items() if name != baseline}
     return [
         (name, first.label if name == baseline else baseline)
-        for name, baseline in own.items()
+        for name, baseline in nearest.items()
         if name not in baselines
     ]
 

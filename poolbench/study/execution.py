@@ -64,15 +64,15 @@ def run_steps(
                 raise
             task_errors[task] = error
             return
-        except WorkerDied as how:
+        except WorkerDied as death:
             deaths[job.path] += 1
             if deaths[job.path] < MAX_DEATHS:
-                say(f"{job.spec.title}: its worker {how}. The run will be resumed.")
+                say(f"{job.spec.title}: its worker {death}. The run will be resumed.")
                 waiting.append(job)
                 return
             record_failure(
                 job,
-                f"Its worker died {MAX_DEATHS} times in one epoch, and last {how}. "
+                f"Its worker died {MAX_DEATHS} times in one epoch, and last {death}. "
                 "If memory ran out, train fewer runs at once, or on smaller batches.",
             )
         on_epoch(job, job.spec.train.epochs)  # counts the epochs that the run did not need

@@ -42,7 +42,7 @@ def grid_settings(config: Config) -> list[Setting]:
     axes, rates = _axes_by_pool(config, choices), config.tune.lr or [config.train.lr]
     if len(set(rates)) < len(rates):
         raise InputError("tune.lr: a learning rate is repeated. List each once.")
-    tries = len(rates) * sum(math.prod(map(len, own.values())) for own in axes)
+    tries = len(rates) * sum(math.prod(map(len, axis.values())) for axis in axes)
     if (runs := tries * len(config.seeds)) > MAX_TUNING_RUNS:
         raise InputError(
             f"tune: {tries:,} settings on {len(config.seeds):,} seed(s) are {runs:,} runs, and "
@@ -51,9 +51,9 @@ def grid_settings(config: Config) -> list[Setting]:
 
     settings: list[Setting] = []
     seen: dict[tuple[object, ...], str] = {}
-    for choice, own in zip(choices, axes, strict=True):
-        for values in product(*own.values()):
-            options = dict(zip(own, values, strict=True))
+    for choice, axis in zip(choices, axes, strict=True):
+        for values in product(*axis.values()):
+            options = dict(zip(axis, values, strict=True))
             pool = _resolve(choice, options, config)
             if pool.identity in seen:
                 key = "tune.options" if any(axes) else "pools"

@@ -127,9 +127,11 @@ def _on_dask(
     with connect(address, worker_setup(device, threads)) as executor:
         gpus = 0 if device == "cpu" else _gpus_of_first_free_worker(executor, address)
         device = choose_device(device, gpus=gpus)
-        own = "cpu" if device == "cpu" else choose_device("auto")
+        local_device = "cpu" if device == "cpu" else choose_device("auto")
         slots = executor.threads_of_workers()
-        yield Placement(executor, device, own, threads, sum(slots), None, address, len(slots))
+        yield Placement(
+            executor, device, local_device, threads, sum(slots), None, address, len(slots)
+        )
 
 
 @contextmanager
@@ -148,8 +150,8 @@ def _gpus_of_first_free_worker(executor: Executor, address: str) -> int:
             raise InputError(f"--scheduler {address}: its workers left. See their logs.")
     try:
         return future.result()
-    except WorkerDied as how:
-        raise RunError(f"--scheduler: a worker {how} as it began. See its log.") from None
+    except WorkerDied as death:
+        raise RunError(f"--scheduler: a worker {death} as it began. See its log.") from None
 
 
 def worker_setup(device: str, threads: int) -> Setup:

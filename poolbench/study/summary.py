@@ -30,8 +30,8 @@ from ..results.study import (
     StudyData,
     Tuning,
 )
+from ..time_ratios import in_faster_layouts, summed
 from ..timing.cases import Case
-from ..timing.profile import in_faster_layouts, summed
 from ..verdicts.power import POWER
 from ..verdicts.scores import Scores
 from .classes import ClassAnalysis, summed_confusion
@@ -211,7 +211,8 @@ def _cost(variant: Variant, timing: Timing, config: Config) -> Cost:
 
     def forward_time(cases: list[Case], on_gpu: Clock) -> ForwardTime | None:
         cases = [case.on(on_gpu) if profile.device == "cuda" else case for case in cases]
-        if not (found := [one for case in cases if (one := in_faster_layouts(profile, case))]):
+        timed = (in_faster_layouts(profile, case.id, case.group) for case in cases)
+        if not (found := [*filter(None, timed)]):
             return None
         total, ratio = summed(found)
         changes = {"median": total.mean, "low": total.low, "high": total.high}

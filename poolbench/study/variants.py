@@ -167,5 +167,7 @@ def _check_comparable(seed: SeedRuns, first: SeedRuns) -> None:
 def _distinct_name(run: Run, firsts: list[Run]) -> str:
     label = run.spec.pool.label
     same_label = [_settings(other) for other in firsts if other.spec.pool.label == label]
-    own = [f"{k}={v}" for k, v in _settings(run).items() if any(s.get(k) != v for s in same_label)]
-    return f"{label} ({', '.join(own)})" if own else label
+    distinct = [
+        f"{k}={v}" for k, v in _settings(run).items() if any(s.get(k) != v for s in same_label)
+    ]
+    return f"{label} ({', '.join(distinct)})" if distinct else label

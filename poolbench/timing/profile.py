@@ -11,10 +11,9 @@ import torch
 
 from ..config.schema import ProfileConfig
 from ..plugins import Plugins
-from ..results.base import Interval
 from ..results.environment import Environment
 from ..results.profile import Profile, TimedCase
-from ..statistics import mean_interval
+from ..time_ratios import geometric_interval, log_medians, paired_ratio
 from .cases import Case
 from .process import Samples, TimingProcess
 from .turns import by_input, take_rounds
@@ -108,9 +107,11 @@ def summarise_case(case: Case, processes: list[ProcessSamples], device: str) -> 
     processes = [process for process in processes if case.id in process]
     samples, ratio = [process[case.id].nanoseconds for process in processes], None
     if case.control.id in processes[0]:
-        ratio = _ratio(samples, [process[case.control.id].nanoseconds for process in processes])
-    logs = _log_medians(samples)
-    median, interval = math.exp(logs.mean()), _geometric_interval(logs)
+        ratio = paired_ratio(
+            samples, [process[case.control.id].nanoseconds for process in processes]
+        )
+    logs = log_medians(samples)
+    median, interval = math.exp(logs.mean()), geometric_interval(logs)
     moved, peak = _bytes_moved(case), processes[0][case.id].peak_bytes
     return TimedCase(
         median=median,
@@ -139,54 +140,6 @@ def summarise_case(case: Case, processes: list[ProcessSamples], device: str) -> 
         peak_cpu_bytes=peak if device == "cpu" else None,
         from_plugin=case.from_plugin,
     )
-
-
-@dataclass(frozen=True)
-class FasterLayouts:
-    """A pool in its faster layout, beside max pooling in its own faster layout."""
-
-    case: TimedCase
-    max_case: TimedCase
-    ratio: Interval  # the pool's time over max pooling's, paired within each process
-
-
-def in_faster_layouts(profile: Profile, case: Case | TimedCase) -> FasterLayouts | None:
-    """For the work of `case`, whichever layout it names. None if the profile lacks that work."""
-    of_pool = [t for t in profile.cases if _any_layout(t.id) == _any_layout(case.id)]
-    group = _any_layout(case.group)
-    of_max = [t for t in profile.cases if t.is_max and _any_layout(t.group) == group]
-    if not of_pool or not of_max:
-        return None
-    fastest, fastest_max = (min(cases, key=lambda t: t.median) for cases in (of_pool, of_max))
-    return FasterLayouts(fastest, fastest_max, _ratio(fastest.samples, fastest_max.samples))
-
-
-def summed(found: list[FasterLayouts]) -> tuple[Interval, Interval]:
-    """The total time of several cases, and its ratio to the total of max pooling's."""
-    of_pool, of_max = (
-        np.log(sum(np.exp(_log_medians(case.samples)) for case in cases))
-        for cases in zip(*((one.case, one.max_case) for one in found), strict=True)
-    )
-    return _geometric_interval(of_pool), _geometric_interval(of_pool - of_max)
-
-
-def _any_layout(name: str) -> tuple[str, str, str]:
-    work, _, dtype, passes = name.rsplit("/", 3)
-    return work, dtype, passes
-
-
-def _ratio(samples: list[list[int]], to: list[list[int]]) -> Interval:
-    paired = min(len(samples), len(to))  # a gate times some cases in more processes than others
-    return _geometric_interval(_log_medians(samples[:paired]) - _log_medians(to[:paired]))
-
-
-def _log_medians(samples: list[list[int]]) -> np.ndarray:
-    return np.asarray(np.log([np.median(process) / 1e9 for process in samples]))
-
-
-def _geometric_interval(logs: np.ndarray) -> Interval:
-    mean, low, high = (None if value is None else math.exp(value) for value in mean_interval(logs))
-    return Interval(mean=mean, low=low, high=high)
 
 
 def _bytes_moved(case: Case) -> int | None:

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any, TypedDict
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from poolbench.pooling.arguments import Windows
@@ -95,7 +94,6 @@ def _network_workload(work: Work, example: Tensor) -> Workload:
     device, training, precision = example.device, work["passes"] != "forward", work["precision"]
     network, order = _network(work), memory_format(work["input"][2])
     network.to(device, memory_format=order)  # type: ignore[call-overload]
-    labels = torch.randint(work["classes"], example.shape[:1], device=device)
 
     def on_input(x: Tensor) -> Call:
         network.train(training)
@@ -103,8 +101,8 @@ def _network_workload(work: Work, example: Tensor) -> Workload:
         def call() -> None:
             with torch.set_grad_enabled(training), autocast(device, precision):
                 scores = network(x)
-            if training:
-                F.cross_entropy(scores.float(), labels).backward()
+            if training:  # this costs what a loss does, whatever the task
+                scores.float().logsumexp(1).mean().backward()
                 network.zero_grad()
 
         return call

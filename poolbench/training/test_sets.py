@@ -79,8 +79,10 @@ def load_test_set(run: Run, source: str | None) -> TestSet:
             f"({', '.join(unknown[:5])}). Give data whose classes are among: {', '.join(classes)}."
         ) from None
     dataset = replace(dataset, labels=places[dataset.labels], classes=classes)
-    own = dataset.own_test
-    return TestSet(dataset, np.arange(len(dataset)) if own is None else np.flatnonzero(own), False)
+    is_test = dataset.own_test
+    return TestSet(
+        dataset, np.arange(len(dataset)) if is_test is None else np.flatnonzero(is_test), False
+    )
 
 
 def _load(run: Run, source: str) -> Dataset:
@@ -113,13 +115,13 @@ def _own_data(run: Run) -> Dataset | None:
     return None
 
 
-def _has_near_copies(test: TestSet, own: Dataset, learnt: np.ndarray) -> np.ndarray:
-    is_learnt = np.isin(own.marks(np.arange(len(own))), learnt).any(axis=0)
+def _has_near_copies(test: TestSet, trained_on: Dataset, learnt: np.ndarray) -> np.ndarray:
+    is_learnt = np.isin(trained_on.marks(np.arange(len(trained_on))), learnt).any(axis=0)
     labels, found = test.dataset.labels[test.rows], np.zeros(len(test.rows), bool)
     for label in np.unique(labels):
         found[labels == label] = has_near_copy(
             test.dataset.thumbnails_of(test.rows[labels == label]),
-            own.thumbnails_of(np.flatnonzero(is_learnt & (own.labels == label))),
+            trained_on.thumbnails_of(np.flatnonzero(is_learnt & (trained_on.labels == label))),
         )
     return found
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from poolbench.gates.history import History
+from poolbench.gates.history import HistoryFolder
 from poolbench.report.figures import history as figure
 from poolbench.report.figures.canvas import assign_looks
 from poolbench.results.profile import Profile
@@ -29,7 +29,7 @@ def test_results_line_up_by_commit_whatever_order_they_arrive_in(cli, clock):
     cli(f"{PROFILE} --history past")
     Path("past/cut.history.json").write_text("{")
     cli(f"{PROFILE} --history past --commit HEAD^")
-    entries, [problem] = History.of(Path("past"), None).read()
+    entries, [problem] = HistoryFolder.of(Path("past"), None).read()
     assert [entry.commit for entry in entries] == [first, second]
     assert "cut.history.json is damaged" in problem
     report = Path("results/layers-profile/report.md").read_text()
@@ -37,18 +37,21 @@ def test_results_line_up_by_commit_whatever_order_they_arrive_in(cli, clock):
     assert Path("results/layers-profile/figures/history-1.png").exists()
 
     Path("tiny.yaml").write_text("")
-    assert History.of(Path("past"), None).commit == f"{second}+edits"
+    assert HistoryFolder.of(Path("past"), None).commit == f"{second}+edits"
 
 
 def test_without_git_the_commit_must_be_named(cli, clock, monkeypatch):
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(Path.cwd().parent))
     assert "--commit" in cli(f"{PROFILE} --history past", status=2).stderr
-    assert History.of(Path("past"), "../v1").commit == "../v1"
+    assert HistoryFolder.of(Path("past"), "../v1").commit == "../v1"
     assert "--history" in cli(f"{PROFILE} --history tiny.yaml --commit v1", status=2).stderr
 
 
 def test_jobs_that_add_at_once_lose_nothing(cli, clock):
-    profile, history = Profile.model_validate(cli(PROFILE).json), History.of(Path("past"), "v1")
+    profile, history = (
+        Profile.model_validate(cli(PROFILE).json),
+        HistoryFolder.of(Path("past"), "v1"),
+    )
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(history.add, [profile] * 32))
     entries, problems = history.read()
@@ -59,8 +62,10 @@ def test_each_machine_has_a_line_of_its_own(cli, clock):
     profile = Profile.model_validate(cli(PROFILE).json)
     for name, cpu, torch in ("v1", "one", "1"), ("v1", "two", "1"), ("v2", "one", "2"):
         machine = profile.environment.model_copy(update={"cpu": cpu, "torch": torch})
-        History.of(Path("past"), name).add(profile.model_copy(update={"environment": machine}))
-    entries, _ = History.of(Path("past"), "v2").read()
+        HistoryFolder.of(Path("past"), name).add(
+            profile.model_copy(update={"environment": machine})
+        )
+    entries, _ = HistoryFolder.of(Path("past"), "v2").read()
     axes, looks = Figure().subplots(), assign_looks([*map(figure.machine_of, entries)])
     figure._draw_lines(axes, profile.cases[0].id, entries, ["v1", "v2"], looks)
     assert [list(line.get_xdata()) for line in axes.lines] == [[0, 1], [0]]

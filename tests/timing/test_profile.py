@@ -9,10 +9,11 @@ from poolbench.models.pools import resolve_pools
 from poolbench.plugins import Plugins
 from poolbench.report.timing import headline, main_table
 from poolbench.results.profile import Profile
+from poolbench.time_ratios import in_faster_layouts
 from poolbench.timing.bursts import make_input
 from poolbench.timing.cases import list_cases
 from poolbench.timing.process import Samples
-from poolbench.timing.profile import assemble, in_faster_layouts, measure, summarise_case
+from poolbench.timing.profile import assemble, measure, summarise_case
 from poolbench.timing.turns import TURNS, alternate, take_rounds
 
 
@@ -59,11 +60,12 @@ def test_each_pool_is_headlined_in_its_faster_layout_against_max_poolings():
         [summarise_case(case, processes, "cpu") for case in listed], 1, "cpu", Plugins()
     )
     for case in (case for case in listed if case.pool.name == "seam"):
-        found = in_faster_layouts(profile, case)
+        found = in_faster_layouts(profile, case.id, case.group)
         assert (found.case.layout, found.max_case.layout) == ("nchw", "channels_last")
         assert found.case.passes == found.max_case.passes == case.passes
         assert dict(found.ratio) == pytest.approx({"mean": 1.5, "low": 1.5, "high": 1.5})
-    assert in_faster_layouts(profile, cases("avg", shape=(1, 1, 9, 9))[1]) is None
+    untimed = cases("avg", shape=(1, 1, 9, 9))[1]
+    assert in_faster_layouts(profile, untimed.id, untimed.group) is None
     assert headline(profile).endswith("in its faster layout: seam takes 1.50.")
     assert main_table(profile).rows[1][1:3] == ["seam", "4.24 µs (1.50x) NCHW"]
 

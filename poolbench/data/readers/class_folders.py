@@ -39,7 +39,7 @@ def read_class_folders(request: Request, related: FileGroups | None = None) -> D
         files, parts = _read_splits(folder, named, others)
     else:
         _check_are_classes(folder, groups)
-        files = {name: [f"{name}/{file}" for file in own] for name, own in groups.items()}
+        files = {name: [f"{name}/{file}" for file in members] for name, members in groups.items()}
     pictures = [file.removeprefix(wrappers) for file in request.listing.pictures]
     notes = left_out_notes(Listing(pictures, request.listing.others), files, "in no class's folder")
     if related:
@@ -97,10 +97,10 @@ def _grouped(files: Iterable[str]) -> ByName:
 def _check_are_classes(folder: Path, by_class: ByName) -> None:
     """A class may be called train, but what looks like a split is never taken for one."""
     inner = {name: set(_grouped(files)) for name, files in by_class.items()}
-    shared = set.intersection(*inner.values())
-    if len(shared) > 1 and all(map(part_of, shared)):
+    in_every_folder = set.intersection(*inner.values())
+    if len(in_every_folder) > 1 and all(map(part_of, in_every_folder)):
         raise InputError(
-            f"data.source: {folder} has {', '.join(sorted(shared))} inside each class. "
+            f"data.source: {folder} has {', '.join(sorted(in_every_folder))} inside each class. "
             "Put the splits above the classes, as in train/CLASS/picture.jpg."
         )
     plainly = [name for name in by_class if PART_WORD.fullmatch(name.lower())]
@@ -108,7 +108,7 @@ def _check_are_classes(folder: Path, by_class: ByName) -> None:
     # A split, or a folder of splits, beside stray pictures.
     is_lone_split = len(nested) == 1 and (nested == plainly or all(map(part_of, inner[nested[0]])))
     are_all_splits = all(map(part_of, by_class)) and _are_split_names(by_class)
-    if len(shared) > 1 or is_lone_split or len(plainly) > 1 or are_all_splits:
+    if len(in_every_folder) > 1 or is_lone_split or len(plainly) > 1 or are_all_splits:
         raise _unclear(folder, by_class)
 
 
@@ -158,7 +158,9 @@ def _classes_in(split: str, files: Iterable[str], known: set[str]) -> ByName:
         [(name, below)] = groups.items()
         if caseless(name) not in known and all("/" in file for file in below):
             return _classes_in(f"{split}/{name}", below, known)
-    return {name: [f"{split}/{name}/{file}" for file in own] for name, own in groups.items()}
+    return {
+        name: [f"{split}/{name}/{file}" for file in members] for name, members in groups.items()
+    }
 
 
 def _merged(splits: list[ByName]) -> ByName:

@@ -32,7 +32,11 @@ def read_cub(request: Request) -> Dataset | None:
         aliases.get(text.lstrip("0"), aliases.get(text, text)) for text in request.options.classes
     ]
     wanted = tuple(list(by_class)[i] for i in find_classes(named, list(by_class), "data.classes"))
-    present = [name for name, own in by_class.items() if own and (root / own[0]).parent.is_dir()]
+    present = [
+        name
+        for name, members in by_class.items()
+        if members and (root / members[0]).parent.is_dir()
+    ]
     if not present or {*wanted} - {*present}:
         lacking = ", ".join(name for name in wanted or ["any class"] if name not in present)
         raise InputError(f"{root / 'images'} has no folder for {lacking}. Unpack it again.")

@@ -47,14 +47,18 @@ def read_npz(request: Request) -> Dataset | None:
             if (place := find_heading(keys, _NAME_KEYS)) is not None:
                 names = class_names(content[keys[place]].ravel().tolist())
             for part, (image_key, label_key) in _pairs(keys).items():
-                part, own = part or file_part, np.atleast_1d(content[label_key])
-                labels.setdefault(part, []).extend(class_of(label, names, part) for label in own)
-                arrays.append((part, path, image_key, len(own)))
+                part, file_labels = part or file_part, np.atleast_1d(content[label_key])
+                labels.setdefault(part, []).extend(
+                    class_of(label, names, part) for label in file_labels
+                )
+                arrays.append((part, path, image_key, len(file_labels)))
             if left_out := [k for k in keys if part_of(k) and part_of(k) not in labels]:
                 notes.append(f"Left out {', '.join(left_out)}, which lacks images or labels.")
 
     def stored() -> Iterator[np.ndarray]:
-        for _, path, key, count in sorted(arrays, key=lambda own: list(labels).index(own[0])):
+        for _, path, key, count in sorted(
+            arrays, key=lambda file_labels: list(labels).index(file_labels[0])
+        ):
             with _reporting(path):
                 yield from _images(path, key, count)
 
@@ -86,13 +90,15 @@ def _pairs(keys: list[str]) -> dict[Part | None, tuple[str, str]]:
     """By split, the keys of the images and of the labels."""
     pairs: dict[Part | None, tuple[str, str]] = {}
     for part in ("train", "validation", "test", None):
-        own = [key for key in keys if part_of(key) == part]
-        rests = [PART_WORD.sub("", words_of(key)) for key in own]
+        of_part = [key for key in keys if part_of(key) == part]
+        rests = [PART_WORD.sub("", words_of(key)) for key in of_part]
         images = find_heading(rests, (*IMAGE_COLUMNS, "data", "arr0"))
         labels = find_heading(rests, (*LABEL_COLUMNS, "arr1"))
         if images is not None and labels is not None:
             # Beside x_test, a plain x is the training set.
-            pairs.setdefault(part or ("train" if pairs else None), (own[images], own[labels]))
+            pairs.setdefault(
+                part or ("train" if pairs else None), (of_part[images], of_part[labels])
+            )
     if not pairs:
         raise Unusable(
             f"its arrays are {', '.join(keys):.200}. Name them images and labels, or train_images, "

@@ -37,10 +37,12 @@ def read_parquet(request: Request) -> Dataset | None:
             columns = choose_columns(schema.names, image_fields, list(named), request.options)
             rows = file.read([columns.label, *columns.groups]).to_pylist()
         # Each file's own names where it has them, since two splits may number them differently.
-        own, image_columns[path] = named.get(columns.label, names), columns.image
-        labels.setdefault(part, []).extend(class_of(row[columns.label], own, part) for row in rows)
+        class_names, image_columns[path] = named.get(columns.label, names), columns.image
+        labels.setdefault(part, []).extend(
+            class_of(row[columns.label], class_names, part) for row in rows
+        )
         groups += [group_ids({key: row[key] for key in columns.groups}) for row in rows]
-        names, first_columns = names or own, first_columns or columns
+        names, first_columns = names or class_names, first_columns or columns
 
     def images() -> Iterator[bytes]:
         for path, column in image_columns.items():

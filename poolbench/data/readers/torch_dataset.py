@@ -77,13 +77,13 @@ def _read(entry: Registered, options: Options) -> Dataset:
     source, resizing = PLUGIN_PREFIX + entry.name, options.resizing
     with _reporting(source):
         parts = _parts_of(entry.build())
-        lengths = {part: len(own) for part, own in parts.items()}
+        lengths = {part: len(items) for part, items in parts.items()}
         if 0 in lengths.values():
             raise Unusable("a Dataset is empty. Check its path, or leave it out")
-        named = {part: _class_names(own) for part, own in parts.items()}
+        named = {part: _class_names(items) for part, items in parts.items()}
     # Each split's own names where it has them, since an ImageFolder numbers just those it holds.
     names: dict[Part | None, list[str]] = {}
-    usual = next((own[None] for own in named.values() if own[None]), [])
+    usual = next((items[None] for items in named.values() if items[None]), [])
 
     rendering = options.rendering or Rendering()
     needs, shapes, used_columns = {}, {}, dict[Part | None, Columns | None]()
@@ -153,15 +153,15 @@ def _reporting(where: str) -> Iterator[None]:
 def _parts_of(built: Any) -> dict[Part | None, Any]:
     parts: dict[Part | None, Any] = {None: built}
     if isinstance(built, Mapping):
-        parts = {PART_NAMES.get(str(key).lower()): own for key, own in built.items()}
+        parts = {PART_NAMES.get(str(key).lower()): items for key, items in built.items()}
         if not parts or None in parts or len(parts) < len(built):
             raise Unusable(f'its keys are {list(built)!r:.80}. Use "train", "val" and "test"')
         parts = {part: parts[part] for part in ("train", "validation", "test") if part in parts}
-    for own in parts.values():
-        is_indexed = hasattr(own, "__len__") and hasattr(own, "__getitem__")
-        if isinstance(own, IterableDataset | tuple) or not is_indexed:
+    for items in parts.values():
+        is_indexed = hasattr(items, "__len__") and hasattr(items, "__getitem__")
+        if isinstance(items, IterableDataset | tuple) or not is_indexed:
             raise Unusable(
-                f"it returned a {type(own).__name__}. Return a Dataset with __len__ and "
+                f"it returned a {type(items).__name__}. Return a Dataset with __len__ and "
                 '__getitem__, or a dict of them under "train", "val" and "test"'
             )
     return parts

@@ -48,18 +48,18 @@ def feature_maps(path: Path, runs: dict[str, Arrays], stage: str, looks: dict[st
     with canvas(path, bands * shown, 2 + across, (1.3, 1.4)) as (_, grid):
         for row, panels in enumerate(grid):
             band, image = divmod(row, shown)
-            channel, own = image % len(channels), names[band * across :][:across]
+            channel, in_band = image % len(channels), names[band * across :][:across]
             before = _finite(first[f"{stage}_before"][image, channel])
             after = {n: _finite(runs[n][f"{stage}_after"][image, channel]) for n in names}
             everything = np.concatenate([m.ravel() for m in (before, *after.values())])
             panels[0].imshow(_rgb(images[image]))
-            for axes, values in zip(panels[1:], (before, *map(after.get, own)), strict=False):
+            for axes, values in zip(panels[1:], (before, *map(after.get, in_band)), strict=False):
                 _show_map(axes, np.asarray(values), vmin=everything.min(), vmax=everything.max())
             panels[1].set_ylabel(f"channel {channels[channel]}")
             if image == 0:
                 panels[0].set_title("image")
                 panels[1].set_title("before the pool")
-                for axes, name in zip(panels[2:], own, strict=False):
+                for axes, name in zip(panels[2:], in_band, strict=False):
                     title = fill(name.replace(",", ", "), 14)
                     axes.set_title(title, color=looks[name].colour, weight="bold")
         for axes in grid.flat:
