@@ -14,8 +14,17 @@ import numpy as np
 
 from poolbench.report.comparison import SUMMARY, write_comparison
 from poolbench.report.study_evaluation import write_study_evaluation
-from poolbench.results.study import Judged, MeasureResult, Snapshot, Study, StudyEvaluation
+from poolbench.results.study import (
+    Cost,
+    ForwardTime,
+    Judged,
+    MeasureResult,
+    Snapshot,
+    Study,
+    StudyEvaluation,
+)
 from poolbench.study.summary import pool_verdict
+from poolbench.time_ratios import in_faster_layouts
 from poolbench.verdicts.rule import Difference, judge_together
 from poolbench.verdicts.scores import Sampling, Scores
 
@@ -111,8 +120,24 @@ def judge_studies(studies: list[Study], undecided: int = 0) -> list[Study]:
     return judged_studies
 
 
+def use_faster_layouts(study: Study) -> None:
+    """Before 0.3.0, a pool's cost was its time in the training layout."""
+    if not study.profile or study.profile.environment.poolbench not in ("0.1.0", "0.2.0"):
+        return
+    groups = {case.id: case.group for case in study.profile.cases}
+    for place, pool in enumerate(study.pools):
+        times = {}
+        for part, case in filter(lambda item: item[1], pool.cost):
+            found = in_faster_layouts(study.profile, case.id, groups[case.id])
+            times[part] = ForwardTime.model_validate(
+                dict(found.case) | {"ratio_to_max": found.ratio}
+            )
+        study.pools[place] = pool.model_copy(update={"cost": Cost(**times)})
+
+
 def main(folder: Path) -> None:
     [study] = judge_studies([Study.read(folder / SUMMARY)])
+    use_faster_layouts(study)
     write_comparison(folder, study, {})
     for path in folder.glob("evaluation*.json"):
         found = StudyEvaluation.read(path)
