@@ -128,10 +128,9 @@ def use_faster_layouts(study: Study) -> None:
     for place, pool in enumerate(study.pools):
         times = {}
         for part, case in filter(lambda item: item[1], pool.cost):
-            found = in_faster_layouts(study.profile, case.id, groups[case.id])
-            times[part] = ForwardTime.model_validate(
-                dict(found.case) | {"ratio_to_max": found.ratio}
-            )
+            if found := in_faster_layouts(study.profile, case.id, groups[case.id]):
+                values = dict(found.case) | {"ratio_to_max": found.ratio}
+                times[part] = ForwardTime.model_validate(values)
         study.pools[place] = pool.model_copy(update={"cost": Cost(**times)})
 
 
