@@ -1,9 +1,8 @@
 """The speed ratios of docs/performance.md, each measured beside what it is compared with.
 
-Usage: python scripts/benchmark.py OUT [PART...] [--old PYTHON] [--cifar PATH]
+Usage: python scripts/benchmark.py OUT [PART...] [--cifar PATH]
 
-It prints a Markdown table for each part, and keeps it as OUT/PART.md. `--old` is an interpreter
-with poolbench 0.2.0, which the parts `studies` and `busy` need.
+It prints a Markdown table for each part, and keeps it as OUT/PART.md.
 """
 
 import argparse
@@ -21,20 +20,17 @@ def main() -> None:
         "layers": layers.own_layers,
         "layers-avx2": layers.own_layers_with_avx2,
         "pools": layers.other_pools,
-        "studies": lambda: studies.whole_commands(options.old, options.cifar),
-        "busy": lambda: studies.beside_a_busy_process(options.old),
+        "studies": lambda: studies.whole_commands(options.cifar),
+        "busy": studies.beside_a_busy_process,
     }
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("out", type=Path)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
-    parser.add_argument("--old", help="an interpreter with poolbench 0.2.0")
     parser.add_argument("--cifar", default="cifar10", help="a copy of CIFAR-10")
     options = parser.parse_args()
     chosen = options.parts or list(parts)
     if unknown := {*chosen} - parts.keys():
         parser.error(f"there is no part {unknown.pop()}")
-    if not options.old and {"studies", "busy"} & {*chosen}:
-        parser.error("studies and busy need --old")
     options.out.mkdir(parents=True, exist_ok=True)
     for part in chosen:
         table = parts[part]().markdown()

@@ -1,4 +1,4 @@
-"""Whole commands against 0.2.0 and against a plain PyTorch loop."""
+"""The times of whole commands, and of a plain PyTorch loop."""
 
 import shlex
 import subprocess
@@ -29,9 +29,9 @@ QUICKSTART_RUNS = 20
 WARM_UP = "--seeds 1 --epochs 1 --set profile.processes=1 --set profile.rounds=1"
 
 
-def seconds(python: str, line: str) -> float:
+def seconds(line: str) -> float:
     with tempfile.TemporaryDirectory() as out:
-        command = [python, "-P", "-m", "poolbench", *shlex.split(line), "--out", out]
+        command = [sys.executable, "-P", "-m", "poolbench", *shlex.split(line), "--out", out]
         start = time.perf_counter()
         done = subprocess.run([*command, "--device", "cpu"], capture_output=True, text=True)
         if done.returncode:
@@ -39,22 +39,16 @@ def seconds(python: str, line: str) -> float:
         return time.perf_counter() - start
 
 
-def whole_commands(old: str, cifar: str) -> Table:
+def whole_commands(cifar: str) -> Table:
     rows = []
     for title, options in STUDIES.items():
         line = f"compare {options.format(cifar=shlex.quote(cifar))}"
-        for python in (old, sys.executable):
-            seconds(python, f"{line.partition('--seeds')[0]} {WARM_UP}")
-        before, now = (seconds(python, line) for python in (old, sys.executable))
-        rows.append(_row(title, before, now))
+        seconds(f"{line.partition('--seeds')[0]} {WARM_UP}")
+        rows.append([title, f"{seconds(line):.0f}"])
         if not options:
             plain = QUICKSTART_RUNS * min(plain_run() for _ in range(2))
-            rows.append(_row("The same, against 20 runs of a plain loop", plain, now))
-    return Table(["Study", "0.2.0, or the loop", "Now", "Times faster"], rows)
-
-
-def _row(title: str, before: float, now: float) -> list[str]:
-    return [title, f"{before:.0f} s", f"{now:.0f} s", f"{before / now:.1f}"]
+            rows.append(["20 runs of a plain loop", f"{plain:.0f}"])
+    return Table(["Study", "Seconds"], rows)
 
 
 def plain_run() -> float:
@@ -75,16 +69,14 @@ def plain_run() -> float:
     return time.perf_counter() - start
 
 
-def beside_a_busy_process(old: str) -> Table:
+def beside_a_busy_process() -> Table:
     rows = []
     for line in ("train", "compare --pool max,avg --seeds 1"):
-        for name, python in ("0.2.0", old), ("Now", sys.executable):
-            alone = seconds(python, line)
-            with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
-                try:
-                    beside = seconds(python, line)
-                finally:
-                    busy.kill()
-            times = f"{alone:.1f} s", f"{beside:.1f} s", f"{beside / alone:.1f}"
-            rows.append([line, name, *times])
-    return Table(["Command", "Version", "Alone", "Beside it", "Times slower"], rows, text_columns=2)
+        alone = seconds(line)
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+            try:
+                beside = seconds(line)
+            finally:
+                busy.kill()
+        rows.append([line, f"{alone:.1f} s", f"{beside:.1f} s", f"{beside / alone:.1f}"])
+    return Table(["Command", "Alone", "Beside it", "Times slower"], rows)

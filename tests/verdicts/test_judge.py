@@ -1,5 +1,8 @@
 """`poolbench.judge`, the one rule."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -77,3 +80,9 @@ def test_a_study_gives_the_verdicts_of_its_scores(tiny):
     scores = {p.name: [seed.correctness(study.data.test) for seed in p.seeds] for p in study.pools}
     [judged], [contrast] = poolbench.judge(scores).contrasts, study.contrasts
     assert dict(judged).items() <= dict(contrast).items()
+
+
+def test_the_manuals_own_training_loop_gets_the_verdicts_that_it_shows():
+    docs = Path(__file__).parents[2] / "docs"
+    found = runpy.run_path(str(docs / "examples/own_loop.py"))["found"]
+    assert f"# {found.verdicts}" in (docs / "judge.md").read_text()
