@@ -6,6 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from poolbench.objectives.classification import CLASSIFICATION
 from poolbench.pooling.arguments import windows
 from poolbench.pooling.registry import POOLS
 from poolbench.pooling.shared_positions import link_pools
@@ -101,15 +102,13 @@ def test_second_derivatives_and_batched_gradients_come_from_the_pytorch_version(
 def test_the_kernel_runs_by_default_and_also_while_memory_is_counted(monkeypatch):
     calls, run = [], cpu.run
     monkeypatch.setattr(cpu, "run", lambda *args: calls.append(args[0]) or run(*args))
-    fused, reference = (
-        peak_step_bytes(
-            torch.nn.Sequential(torch.nn.Conv2d(1, 5, 1), pool, torch.nn.Flatten()),
-            maps(4, 1, 16, 16),
-            torch.zeros(4, dtype=torch.long),
-            "fp32",
-        )
-        for pool in both("soft", {}, windows(2))
-    )
+
+    def peak_bytes(pool):
+        network = torch.nn.Sequential(torch.nn.Conv2d(1, 5, 1), pool, torch.nn.Flatten())
+        network.objective = CLASSIFICATION
+        return peak_step_bytes(network, maps(4, 1, 16, 16), torch.zeros(4).long(), "fp32")
+
+    fused, reference = map(peak_bytes, both("soft", {}, windows(2)))
     assert calls == ["soft", "soft"] and fused < reference
 
 
