@@ -1,13 +1,12 @@
 """From the name and options of a pool to a `Pool`, with every option resolved."""
 
-import inspect
 from typing import Any
 
 from ..config.pool_list import Option, PoolChoice, parse_pools
 from ..config.schema import ORIGINAL
 from ..errors import InputError, suggest
-from ..pooling import arguments
-from ..pooling.registry import POOLS
+from ..pooling.arguments import positive
+from ..pooling.registry import POOLS, find_pool
 from ..results.spec import Pool
 from .source import pool_source, pooling_code
 
@@ -44,26 +43,21 @@ def _resolve(choice: PoolChoice, kernel: int, stride: int | None) -> Pool:
             f"pools: {choice.name} is not a pool. {suggest(choice.name, POOLS)} "
             "For one of your own, add --plugin FILE."
         )
-    parameters = POOLS[choice.name].options
-    # A default that is not a plain value cannot be stored, and is left to the builder.
-    given: dict[str, Any] = {
-        k: p.default for k, p in parameters.items() if isinstance(p.default, Option)
-    }
-    given |= {"kernel": kernel, "stride": stride}
-    known = ["kernel", "stride", *parameters]
+    known = ["kernel", "stride", *POOLS[choice.name].options]
     for key in choice.options:
         if key not in known:
             raise InputError(f"pools: {choice.name} has no option {key}. {suggest(key, known)}")
-    given |= choice.options
-    for key, parameter in parameters.items():
-        if parameter.default is inspect.Parameter.empty and key not in given:
-            raise InputError(f"pools: {choice.name} needs {key}. Write {choice.label},{key}=VALUE")
+    options: dict[str, Any] = {"kernel": kernel, "stride": stride} | choice.options
     try:
-        kernel = arguments.positive("kernel", given.pop("kernel"))
-        kernel, stride = arguments.kernel_and_stride(kernel, given.pop("stride"))
+        kernel, stride = positive("kernel", options.pop("kernel")), options.pop("stride")
+        stride = kernel if stride is None else positive("stride", stride)
+        parameters = find_pool(choice.name, options).options
     except ValueError as error:
-        raise InputError(f"pools: {choice.label}: {error}.") from None
-    pool = Pool(label=choice.label, name=choice.name, kernel=kernel, stride=stride, options=given)
+        raise InputError(f"pools: {choice.label}: {str(error).removesuffix('.')}.") from None
+    # A default that is not a plain value cannot be stored, and is left to the builder.
+    defaults = {k: p.default for k, p in parameters.items() if isinstance(p.default, Option)}
+    options = defaults | options
+    pool = Pool(label=choice.label, name=choice.name, kernel=kernel, stride=stride, options=options)
     source = pool_source(pool)
     return pool.model_copy(
         update={"source": source and source.digest, "code": pooling_code(pool.name)}

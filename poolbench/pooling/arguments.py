@@ -115,11 +115,6 @@ def windows(
     return Windows(kernel, pair("stride", stride) if has_stride else kernel, margin, ceil_mode)  # type: ignore[arg-type]
 
 
-def kernel_and_stride(kernel_size: int, stride: int | None) -> tuple[int, int]:
-    kernel = positive("kernel_size", kernel_size)
-    return kernel, kernel if stride is None else positive("stride", stride)
-
-
 def check_maps(x: Tensor) -> None:
     if x.dim() not in (3, 4):
         raise ValueError(f"x must be (N, C, H, W) or (C, H, W), not {tuple(x.shape)}")

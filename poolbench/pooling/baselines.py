@@ -1,30 +1,25 @@
 """The baselines: PyTorch's own pools, and plain subsampling."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, fx, nn
 
 from . import arguments
-from .arguments import Size, dense, is_channels_last
+from .arguments import Size, Windows, compact, dense, is_channels_last
 from .registry import register
 from .tracing import TracedAsLeaf
 
 
 @register("max")
-def build_max(
-    channels: int, kernel: Any, stride: Any, *, padding: Any = 0, ceil_mode: bool = False
-) -> nn.Module:
-    return nn.MaxPool2d(kernel, stride, padding, ceil_mode=ceil_mode)
+def build_max(channels: int, windows: Windows) -> nn.Module:
+    kernel, stride, padding = map(compact, windows[:3])
+    return nn.MaxPool2d(kernel, stride, padding, ceil_mode=windows.ceil_mode)
 
 
 @register("avg")
-def build_avg(
-    channels: int, kernel: Any, stride: Any, *, padding: Any = 0, ceil_mode: bool = False
-) -> nn.Module:
-    has_bug = any(arguments.pair("padding", padding, 0)) and torch.__version__ < "2.14"
-    layer = PaddedAvgPool2d if has_bug else nn.AvgPool2d
-    return layer(kernel, stride, padding, ceil_mode, count_include_pad=False)
+def build_avg(channels: int, windows: Windows) -> nn.Module:
+    kernel, stride, padding = map(compact, windows[:3])
+    layer = PaddedAvgPool2d if padding and torch.__version__ < "2.14" else nn.AvgPool2d
+    return layer(kernel, stride, padding, windows.ceil_mode, count_include_pad=False)
 
 
 class PaddedAvgPool2d(nn.AvgPool2d, TracedAsLeaf):

@@ -44,6 +44,8 @@ class Entry:
     ) -> nn.Module:
         """Build the pool, or its reference if it has one, with any padding that it needs."""
         build = self.reference if reference and self.reference else self.build
+        if _takes_windows(build):
+            return build(channels, windows, **options)
         sizes = (channels, compact(windows.kernel), compact(windows.stride))
         if _pads_itself(build):
             padding = compact(windows.padding)
@@ -54,8 +56,14 @@ class Entry:
         return Padded(pool, windows) if needs_padding and isinstance(pool, nn.Module) else pool
 
 
+def _takes_windows(build: Builder) -> bool:
+    """A built-in pool that does its own padding is built from (channels, windows, **options)."""
+    return any(p.annotation is Windows for p in inspect.signature(build).parameters.values())
+
+
 def _keywords(build: Builder) -> dict[str, inspect.Parameter]:
-    further = list(inspect.signature(build).parameters.values())[3:]
+    first = 2 if _takes_windows(build) else 3
+    further = list(inspect.signature(build).parameters.values())[first:]
     return {p.name: p for p in further if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
 
 

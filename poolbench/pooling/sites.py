@@ -1,7 +1,7 @@
 """Finds the places where a network downsamples, and says which of them a pool can replace."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, overload
 
@@ -172,11 +172,9 @@ def find_sites(model: nn.Module, example: Tensor, sites: Selection = "pools") ->
     return Sites(selected, left_alone, dataflow, example.device, example.dtype)
 
 
-@contextmanager
-def own_random_state(device: torch.device) -> Iterator[None]:
+def own_random_state(device: torch.device) -> AbstractContextManager[None]:
     """Leave the caller's random state as it was."""
-    with torch.random.fork_rng([device] if device.type == "cuda" else [], device_type="cuda"):
-        yield
+    return torch.random.fork_rng([device] if device.type == "cuda" else [], device_type="cuda")
 
 
 def _names(model: nn.Module, sites: Selection) -> set[str] | None:

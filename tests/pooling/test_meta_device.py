@@ -4,13 +4,14 @@ import pytest
 import torch
 from pooling.cases import assert_same
 
+from poolbench.pooling.arguments import windows
 from poolbench.pooling.registry import POOLS
 
 
 def build(name, device):
     torch.manual_seed(0)
     with torch.device(device):
-        return (POOLS[name].reference or POOLS[name].build)(3, 3, 2)
+        return POOLS[name].create(3, windows(3, 2), {}, reference=True)
 
 
 def output(layer):

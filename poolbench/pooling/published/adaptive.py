@@ -5,10 +5,10 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from ..arguments import Pair, Size
+from ..arguments import Pair, Windows
 from ..registry import register
 from ..regularized.layer import regularized_pool2d
-from .base import PublishedPool, integer
+from .base import PublishedPool, integer, unfused
 
 
 class AdaptivePool(PublishedPool):
@@ -18,8 +18,7 @@ class AdaptivePool(PublishedPool):
     Pooling", 2020.
 
     Args:
-        backend: "auto" for the compiled kernels, or "reference" for plain PyTorch.
-        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        channels, windows: As in `PublishedPool`.
         window: The largest smoothing window, odd and from 3 to 15. Each smaller odd one is used
             too.
 
@@ -27,19 +26,8 @@ class AdaptivePool(PublishedPool):
         The windows' results, weighted by the softmax of the gate, which starts even.
     """
 
-    def __init__(
-        self,
-        backend: str,
-        channels: int,
-        kernel: Size,
-        stride: Size,
-        *,
-        padding: Size = 0,
-        ceil_mode: bool = False,
-        window: int = 5,
-    ) -> None:
-        super().__init__(channels, kernel, stride, padding=padding, ceil_mode=ceil_mode)
-        self.backend = backend
+    def __init__(self, channels: int, windows: Windows, window: int = 5) -> None:
+        super().__init__(channels, windows)
         self.sides = range(1, integer("window", window, range(3, 16, 2)) + 1, 2)
         self.gate = nn.Parameter(torch.empty(len(self.sides), channels))
         self.reset_parameters()
@@ -58,6 +46,4 @@ class AdaptivePool(PublishedPool):
         return sum(others, first)
 
 
-register("regularized-adaptive", reference=partial(AdaptivePool, "reference"))(
-    partial(AdaptivePool, "auto")
-)
+register("regularized-adaptive", reference=unfused(AdaptivePool))(AdaptivePool)

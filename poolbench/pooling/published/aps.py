@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..arguments import Pair, Size
+from ..arguments import Pair, Size, windows
 from ..registry import register
 from ..selection.reference import wide_dtype
 from ..shared_positions import MovesGrid
@@ -19,7 +19,7 @@ class PolyphasePool(MovesGrid, PublishedPool):
     s allows s x s subsampling grids. Each sample takes one of them, for all of its channels.
 
     Args:
-        channels, kernel, stride: As in `PublishedPool`.
+        channels, kernel, stride: As in `create_pool`. The registry pads the input.
         p: The order of the norm, from 1 to 4.
 
     Returns:
@@ -27,7 +27,7 @@ class PolyphasePool(MovesGrid, PublishedPool):
     """
 
     def __init__(self, channels: int, kernel: Size, stride: Size, *, p: float = 2) -> None:
-        super().__init__(channels, kernel, stride)
+        super().__init__(channels, windows(kernel, stride))
         self.p = number("p", p, 1, 4)
 
     def pool(self, x: Tensor, size: Pair) -> Tensor:

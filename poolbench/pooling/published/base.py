@@ -1,39 +1,30 @@
 """The base class of the published pools, and the checks of their options."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, fx
 
 from .. import arguments
-from ..arguments import Pair, Size, dense
+from ..arguments import Pair, Windows, dense
 from ..tracing import TracedAsLeaf
 
 
 class PublishedPool(TracedAsLeaf):
     """Returns the size, dtype and memory format that `max_pool2d` would.
 
-    A subclass that takes no `padding` and `ceil_mode` gets its input padded by the registry.
-
     Args:
         channels: The number of channels of the input.
-        kernel, stride, padding, ceil_mode: As in `nn.MaxPool2d`. Padding repeats the edge.
+        windows: The sizes that `nn.MaxPool2d` takes. Padding repeats the edge.
     """
 
     uses_only_output_size = False
     fused_on: tuple[str, ...] = ()  # the devices on which compiled kernels do all its work
+    backend = "auto"  # or "reference", for plain PyTorch
 
-    def __init__(
-        self,
-        channels: int,
-        kernel: Size,
-        stride: Size,
-        *,
-        padding: Size = 0,
-        ceil_mode: bool = False,
-    ) -> None:
+    def __init__(self, channels: int, windows: Windows) -> None:
         super().__init__()
-        self.windows = arguments.windows(kernel, stride, padding, ceil_mode)
-        self.kernel, self.stride = self.windows.kernel, self.windows.stride
+        self.windows, self.kernel, self.stride = windows, windows.kernel, windows.stride
 
     def forward(self, x: Tensor) -> Tensor:
         if isinstance(x, fx.Proxy):
@@ -53,6 +44,17 @@ class PublishedPool(TracedAsLeaf):
 
     def extra_repr(self) -> str:
         return str(self.windows)
+
+
+def unfused(pool: Callable[..., PublishedPool]) -> Callable[..., PublishedPool]:
+    """A builder of the pool that uses no compiled kernel."""
+
+    def build(channels: int, windows: Windows, **options: Any) -> PublishedPool:
+        layer = pool(channels, windows, **options)
+        layer.backend = "reference"
+        return layer
+
+    return build
 
 
 def number(name: str, value: Any, low: float, high: float) -> float:

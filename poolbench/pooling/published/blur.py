@@ -7,13 +7,13 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from ..arguments import Pair, Size, Windows
+from ..arguments import Pair, Windows
 from ..registry import register
 from ..window.axes import Axes, Axis, filtered, sliding_size
 from ..window.fused import Reduction
-from .base import integer
+from .base import integer, unfused
 from .filters import filter_channels, taps_on_device
-from .fused import FusedPool, unfused
+from .fused import FusedPool
 from .regions import sliding_max
 
 
@@ -23,7 +23,7 @@ class BlurPool(FusedPool):
     Zhang, "Making Convolutional Networks Shift-Invariant Again", ICML 2019.
 
     Args:
-        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        channels, windows: As in `PublishedPool`.
         taps: The length of the filter, from 1 to 15. With 3 it is (1, 2, 1) / 4.
         edge: "reflect" mirrors the maxima at the edges, and "rescale" scales the taps that lie on
             the map to sum to 1.
@@ -35,15 +35,11 @@ class BlurPool(FusedPool):
     def __init__(
         self,
         channels: int,
-        kernel: Size,
-        stride: Size,
-        *,
-        padding: Size = 0,
-        ceil_mode: bool = False,
+        windows: Windows,
         taps: int = 3,
         edge: Literal["reflect", "rescale"] = "reflect",
     ) -> None:
-        super().__init__(channels, kernel, stride, padding=padding, ceil_mode=ceil_mode)
+        super().__init__(channels, windows)
         order = integer("taps", taps, range(1, 16)) - 1
         # A leading zero gives an even filter a centre, so that both sides are padded alike.
         self.weights = [0.0] * (order % 2) + [comb(order, i) / 2**order for i in range(taps)]

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..arguments import Pair, Size
+from ..arguments import Pair, Size, windows
 from ..registry import register
 from .base import PublishedPool
 
@@ -17,14 +17,14 @@ class ConvPool(PublishedPool):
     Net", 2015.
 
     Args:
-        channels, kernel, stride: As in `PublishedPool`.
+        channels, kernel, stride: As in `create_pool`. The registry pads the input.
 
     Returns:
         The convolution, with a bias and the same number of channels. It starts as the mean.
     """
 
     def __init__(self, channels: int, kernel: Size, stride: Size) -> None:
-        super().__init__(channels, kernel, stride)
+        super().__init__(channels, windows(kernel, stride))
         self.weight = nn.Parameter(torch.empty(channels, channels, *self.kernel))
         self.bias = nn.Parameter(torch.empty(channels))
         self.reset_parameters()

@@ -6,12 +6,11 @@ from math import ceil
 import torch
 from torch import Tensor
 
-from ..arguments import Pair, Size
+from ..arguments import Pair, Windows
 from ..registry import register
 from ..shared_positions import MovesGrid
 from ..tracing import is_exporting_to_onnx, onnx_refusal, with_fixed_size
-from .base import PublishedPool, integer
-from .fused import unfused
+from .base import PublishedPool, integer, unfused
 from .regions import region_max, sliding_max, spans
 
 _refuse_onnx = onnx_refusal("fractional")  # no other runtime would repeat its draws
@@ -24,7 +23,7 @@ class FractionalPool(MovesGrid, PublishedPool):
     ratio, and so be max pooling. Hence it goes there in `steps` steps, each of a fractional ratio.
 
     Args:
-        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        channels, windows: As in `PublishedPool`.
         steps: The number of steps, from 1 to 4.
 
     Returns:
@@ -34,17 +33,8 @@ class FractionalPool(MovesGrid, PublishedPool):
     uses_only_output_size = True
     fused_on = ("cpu",)
 
-    def __init__(
-        self,
-        channels: int,
-        kernel: Size,
-        stride: Size,
-        *,
-        padding: Size = 0,
-        ceil_mode: bool = False,
-        steps: int = 2,
-    ) -> None:
-        super().__init__(channels, kernel, stride, padding=padding, ceil_mode=ceil_mode)
+    def __init__(self, channels: int, windows: Windows, steps: int = 2) -> None:
+        super().__init__(channels, windows)
         self.steps = integer("steps", steps, range(1, 5))
 
     def pool(self, x: Tensor, size: Pair) -> Tensor:
@@ -53,7 +43,7 @@ class FractionalPool(MovesGrid, PublishedPool):
         x = with_fixed_size(x)
         overlap, rows, columns = self.positions(x, lambda: self._regions(x, size))
         x = sliding_max(x, (overlap[0] + 1, overlap[1] + 1))
-        return region_max(x, rows, columns, fuse=bool(self.fused_on))
+        return region_max(x, rows, columns, self.backend)
 
     def _regions(self, x: Tensor, size: Pair) -> tuple[list[int], Tensor, Tensor]:
         overlaps, regions = [], []

@@ -1,12 +1,10 @@
 """The base classes of the pools that the window kernel serves on a CPU."""
 
-import inspect
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..arguments import Pair
 from ..padding import repeat_edges
@@ -36,7 +34,7 @@ class FusedPool(PublishedPool):
             return self.reference(x, size, setting, drawn)
 
         tensors = [x, setting] if isinstance(setting, Tensor) else [x]
-        if not self.fused_on or not all(map(can_fuse, tensors)):
+        if self.backend == "reference" or not all(map(can_fuse, tensors)):
             # Like the kernel, this rounds a 16-bit result only once.
             return in_pytorch(x.to(wide_dtype(x)), setting)
         reduction = self.reduction(x.shape[2], x.shape[3], drawn)
@@ -83,15 +81,3 @@ class WindowPool(FusedPool):
         channel_axis = 3 if x.stride(1) == 1 else 1
         cells = windows.movedim(1, channel_axis).movedim((4, 5), (0, 1)).flatten(0, 1)
         return cells.contiguous().to(wide_dtype(x)).movedim(channel_axis + 1, 2)
-
-
-def unfused(pool: type[PublishedPool]) -> Callable[..., nn.Module]:
-    """A builder of the pool that never uses the kernel."""
-
-    def build(*args: Any, **kwargs: Any) -> nn.Module:
-        layer = pool(*args, **kwargs)
-        layer.fused_on = ()
-        return layer
-
-    build.__signature__ = inspect.signature(pool)  # type: ignore[attr-defined]
-    return build

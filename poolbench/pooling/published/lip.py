@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..arguments import Pair, Size, dense, is_channels_last
+from ..arguments import Pair, Size, dense, is_channels_last, windows
 from ..registry import register
 from ..selection.reference import wide_dtype
 from .base import PublishedPool, integer
@@ -20,7 +20,7 @@ class LipPool(PublishedPool):
     replaces max pooling in their ResNet: a convolution, instance norm and an amplified sigmoid.
 
     Args:
-        channels, kernel, stride: As in `PublishedPool`.
+        channels, kernel, stride: As in `create_pool`. The registry pads the input.
         conv: The side of the convolution, odd and from 1 to 7.
 
     Returns:
@@ -28,7 +28,7 @@ class LipPool(PublishedPool):
     """
 
     def __init__(self, channels: int, kernel: Size, stride: Size, *, conv: int = 3) -> None:
-        super().__init__(channels, kernel, stride)
+        super().__init__(channels, windows(kernel, stride))
         side = integer("conv", conv, range(1, 8, 2))
         self.filters = nn.Parameter(torch.empty(channels, channels, side, side))
         self.gain = nn.Parameter(torch.empty(channels))

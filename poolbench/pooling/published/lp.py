@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from ..arguments import Pair, Size
+from ..arguments import Pair, Windows
 from ..registry import register
-from .base import number
-from .fused import WindowPool, unfused
+from .base import number, unfused
+from .fused import WindowPool
 
 
 class LpPool(WindowPool):
@@ -15,7 +15,7 @@ class LpPool(WindowPool):
     Neural Networks", 2014, with p fixed.
 
     Args:
-        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        channels, windows: As in `PublishedPool`.
         p: The power, from 1 to 1000.
 
     Returns:
@@ -24,17 +24,8 @@ class LpPool(WindowPool):
 
     formula = "lp"
 
-    def __init__(
-        self,
-        channels: int,
-        kernel: Size,
-        stride: Size,
-        *,
-        padding: Size = 0,
-        ceil_mode: bool = False,
-        p: float = 2,
-    ) -> None:
-        super().__init__(channels, kernel, stride, padding=padding, ceil_mode=ceil_mode)
+    def __init__(self, channels: int, windows: Windows, p: float = 2) -> None:
+        super().__init__(channels, windows)
         self.p = number("p", p, 1, 1000)
 
     def setting(self) -> float:

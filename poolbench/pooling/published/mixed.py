@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..arguments import Pair, Size
+from ..arguments import Pair, Windows
 from ..registry import register
-from .base import number
-from .fused import WindowPool, unfused
+from .base import number, unfused
+from .fused import WindowPool
 
 
 class MixedPool(WindowPool):
@@ -17,7 +17,7 @@ class MixedPool(WindowPool):
     Gated, and Tree", AISTATS 2016.
 
     Args:
-        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        channels, windows: As in `PublishedPool`.
         share: The initial share of the maximum, from 0 to 1.
 
     Returns:
@@ -26,17 +26,8 @@ class MixedPool(WindowPool):
 
     formula = "mixed"
 
-    def __init__(
-        self,
-        channels: int,
-        kernel: Size,
-        stride: Size,
-        *,
-        padding: Size = 0,
-        ceil_mode: bool = False,
-        share: float = 0.5,
-    ) -> None:
-        super().__init__(channels, kernel, stride, padding=padding, ceil_mode=ceil_mode)
+    def __init__(self, channels: int, windows: Windows, share: float = 0.5) -> None:
+        super().__init__(channels, windows)
         self.initial_share = number("share", share, 0, 1)
         self.share = nn.Parameter(torch.empty(()))
         self.reset_parameters()

@@ -31,14 +31,14 @@ def spans(edges: Tensor, longest: int) -> Tensor:
     return positions.minimum(edges[1:, None] - 1)
 
 
-def region_max(x: Tensor, rows: Tensor, columns: Tensor, fuse: bool) -> Tensor:
+def region_max(x: Tensor, rows: Tensor, columns: Tensor, backend: str) -> Tensor:
     """The maximum of each of the disjoint regions that two sets of `spans` make."""
 
     def in_pytorch(x: Tensor, _: object = None) -> Tensor:
         tiles = pick(x, rows.flatten(), columns.flatten())
         return F.max_pool2d(tiles, (rows.shape[1], columns.shape[1]))
 
-    if not (fuse and can_fuse(x)):
+    if backend == "reference" or not can_fuse(x):
         return in_pytorch(x)
     reduction = Reduction("max", (regions(rows), regions(columns)))
     return reduce_windows(x, x.new_zeros(()), reduction, in_pytorch)

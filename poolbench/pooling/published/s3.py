@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..arguments import Pair, Size
+from ..arguments import Pair, Windows
 from ..registry import register
 from ..shared_positions import MovesGrid
 from ..window.axes import filtered, regions, sliding_size, windows_at
 from ..window.fused import Reduction
-from .base import integer
-from .fused import FusedPool, unfused
+from .base import integer, unfused
+from .fused import FusedPool
 from .regions import pick, sliding_max
 
 
@@ -24,7 +24,7 @@ class S3Pool(MovesGrid, FusedPool):
     CVPR 2017. In evaluation, average pooling stands in for the choice.
 
     Args:
-        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        channels, windows: As in `PublishedPool`.
         grid: The length of the strips, from each of which grid / stride rows or columns are drawn.
             It is a multiple of the stride, "half" for half of the map, or None for the stride.
 
@@ -33,16 +33,9 @@ class S3Pool(MovesGrid, FusedPool):
     """
 
     def __init__(
-        self,
-        channels: int,
-        kernel: Size,
-        stride: Size,
-        *,
-        padding: Size = 0,
-        ceil_mode: bool = False,
-        grid: int | Literal["half"] | None = "half",
+        self, channels: int, windows: Windows, grid: int | Literal["half"] | None = "half"
     ) -> None:
-        super().__init__(channels, kernel, stride, padding=padding, ceil_mode=ceil_mode)
+        super().__init__(channels, windows)
         step = lcm(*self.stride)
         multiples = range(step, 1024 * step + 1, step)
         self.grid: Pair | None = None  # half of each map, as the authors' 16 of 32 and 8 of 16

@@ -1,17 +1,16 @@
 """The pool `seam-max`."""
 
-from functools import partial
 from math import ceil
 
 import torch
 from torch import Tensor
 
-from ..arguments import Pair, Size
+from ..arguments import Pair, Windows
 from ..registry import register
 from ..seam.layer import carve as carve_seams
 from ..shared_positions import MovesGrid
 from ..tracing import is_exporting_to_onnx, onnx_refusal, with_fixed_size
-from .base import PublishedPool, number
+from .base import PublishedPool, number, unfused
 from .regions import region_max, spans
 
 _refuse_onnx = onnx_refusal("seam-max")
@@ -24,8 +23,7 @@ class SeamMaxPool(MovesGrid, PublishedPool):
     2024.
 
     Args:
-        backend: "auto" for the compiled kernels, or "reference" for plain PyTorch.
-        channels, kernel, stride, padding, ceil_mode: These only set the size of the output.
+        channels, windows: These only set the size of the output.
         carve: Of the rows and columns that must go, the share that is removed as seams.
 
     Returns:
@@ -35,19 +33,9 @@ class SeamMaxPool(MovesGrid, PublishedPool):
     uses_only_output_size = True
     fused_on = ("cpu",)
 
-    def __init__(
-        self,
-        backend: str,
-        channels: int,
-        kernel: Size,
-        stride: Size,
-        *,
-        padding: Size = 0,
-        ceil_mode: bool = False,
-        carve: float = 0.5,
-    ) -> None:
-        super().__init__(channels, kernel, stride, padding=padding, ceil_mode=ceil_mode)
-        self.backend, self.carve = backend, number("carve", carve, 0, 1)
+    def __init__(self, channels: int, windows: Windows, carve: float = 0.5) -> None:
+        super().__init__(channels, windows)
+        self.carve = number("carve", carve, 0, 1)
 
     def pool(self, x: Tensor, size: Pair) -> Tensor:
         if is_exporting_to_onnx():
@@ -60,7 +48,7 @@ class SeamMaxPool(MovesGrid, PublishedPool):
             for side, count in zip(carved, size, strict=True)
         )
         x = carve_seams(self, x, (carved[0], carved[1]), self.backend)
-        return region_max(x, rows, columns, fuse=self.backend != "reference")
+        return region_max(x, rows, columns, self.backend)
 
 
-register("seam-max", reference=partial(SeamMaxPool, "reference"))(partial(SeamMaxPool, "auto"))
+register("seam-max", reference=unfused(SeamMaxPool))(SeamMaxPool)

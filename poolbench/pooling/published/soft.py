@@ -4,7 +4,8 @@ from torch import Tensor
 
 from ..arguments import Pair
 from ..registry import register
-from .fused import WindowPool, unfused
+from .base import unfused
+from .fused import WindowPool
 
 
 class SoftPool(WindowPool):
@@ -13,7 +14,7 @@ class SoftPool(WindowPool):
     Stergiou, Poppe and Kalliatakis, "Refining activation downsampling with SoftPool", ICCV 2021.
 
     Args:
-        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        channels, windows: As in `PublishedPool`.
 
     Returns:
         sum(x * exp(x)) / sum(exp(x)) over each window.

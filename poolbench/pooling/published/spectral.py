@@ -20,7 +20,7 @@ class SpectralPool(PublishedPool):
     product with those matrices exports to ONNX and takes any size in any dtype.
 
     Args:
-        channels, kernel, stride, padding, ceil_mode: These only set the size of the output.
+        channels, windows: These only set the size of the output.
 
     Returns:
         The low-pass filtered maps, which keep their means.

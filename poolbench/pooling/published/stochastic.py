@@ -11,7 +11,8 @@ from ..registry import register
 from ..selection.reference import wide_dtype
 from ..window.axes import filtered
 from ..window.fused import Reduction, can_fuse
-from .fused import WindowPool, unfused
+from .base import unfused
+from .fused import WindowPool
 
 
 class StochasticPool(WindowPool):
@@ -22,7 +23,7 @@ class StochasticPool(WindowPool):
     weighting.
 
     Args:
-        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        channels, windows: As in `PublishedPool`.
 
     Returns:
         The drawn element, or in evaluation sum(x ** 2) / sum(x). A negative x counts as 0 in the

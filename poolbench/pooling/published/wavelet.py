@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ..arguments import Pair, Size
+from ..arguments import Pair, Windows
 from ..padding import repeat_edges
 from ..registry import register
 from .base import PublishedPool
@@ -37,24 +37,15 @@ class WaveletPool(PublishedPool):
     2020. The transform halves a map. For another stride, its filter is stretched in proportion.
 
     Args:
-        channels, kernel, stride, padding, ceil_mode: As in `PublishedPool`.
+        channels, windows: As in `PublishedPool`.
         wavelet: One of the names in `FILTERS`.
 
     Returns:
         The filtered maps at the stride. The filter sums to 1, so the maps keep their scale.
     """
 
-    def __init__(
-        self,
-        channels: int,
-        kernel: Size,
-        stride: Size,
-        *,
-        padding: Size = 0,
-        ceil_mode: bool = False,
-        wavelet: str = "bior3.3",
-    ) -> None:
-        super().__init__(channels, kernel, stride, padding=padding, ceil_mode=ceil_mode)
+    def __init__(self, channels: int, windows: Windows, wavelet: str = "bior3.3") -> None:
+        super().__init__(channels, windows)
         if not isinstance(wavelet, str) or wavelet not in FILTERS:
             raise ValueError(f"wavelet must be one of {', '.join(FILTERS)}, not {wavelet!r}")
         self.weights = [_stretched(FILTERS[wavelet], step) for step in self.stride]

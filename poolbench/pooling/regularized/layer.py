@@ -125,16 +125,8 @@ class RegularizedPool2d(KernelPool):
         return f"{self.windows}, window={self.window}"
 
 
-def _build(
-    backend: str,
-    channels: int,
-    kernel: Size,
-    stride: Size,
-    *,
-    padding: Size = 0,
-    ceil_mode: bool = False,
-    window: int = 3,
-) -> nn.Module:
+def _build(backend: str, channels: int, windows: Windows, window: int = 3) -> nn.Module:
+    kernel, stride, padding, ceil_mode = windows
     return RegularizedPool2d(
         kernel, stride, padding=padding, ceil_mode=ceil_mode, window=window, backend=backend
     )

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from .. import arguments
-from ..arguments import Pair, Size, dense
+from ..arguments import Pair, Size, Windows, dense
 from ..backends import check_backend, implementation
 from ..layer import KernelPool
 from ..registry import register
@@ -122,15 +122,8 @@ def _pool(x: Tensor, *settings: Any) -> Tensor:
     return call_batched(_by_windows, _refuse_onnx(x), *settings)
 
 
-def _build(
-    backend: str,
-    channels: int,
-    kernel: Size,
-    stride: Size,
-    *,
-    padding: Size = 0,
-    ceil_mode: bool = False,
-) -> nn.Module:
+def _build(backend: str, channels: int, windows: Windows) -> nn.Module:
+    kernel, stride, padding, ceil_mode = windows
     return SeamPool2d(kernel, stride, padding=padding, ceil_mode=ceil_mode, backend=backend)
 
 

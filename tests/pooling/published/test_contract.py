@@ -79,7 +79,8 @@ def test_takes_one_image_or_none(name, training):
 
 @pytest.mark.parametrize("level", [0.0, 2.5, -2.5])
 def test_keeps_a_flat_map_flat_up_to_its_edges(name, training, level):
-    layer = POOLS[name].build(3, 3, 2) if name == "conv" else build(name)  # only until it learns
+    # conv does so only until it learns.
+    layer = POOLS[name].create(3, windows(3, 2), {}) if name == "conv" else build(name)
     out = layer.train(training)(torch.full((1, 3, 9, 8), level))
     torch.testing.assert_close(out, torch.full_like(out, abs(level) if name == "lp" else level))
 

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from scipy.stats import chisquare
 
+from poolbench.pooling.arguments import windows
 from poolbench.pooling.published.wavelet import FILTERS
 from poolbench.pooling.registry import POOLS
 
@@ -23,9 +24,9 @@ def seeded():
     torch.manual_seed(0)
 
 
-def build(name, kernel, stride, channels=1, **options):
-    entry = POOLS[name]
-    return (entry.reference or entry.build)(channels, kernel, stride, **options).double()
+def build(name, kernel, stride, channels=1, padding=0, ceil_mode=False, **options):
+    sizes = windows(kernel, stride, padding, ceil_mode)
+    return POOLS[name].create(channels, sizes, options, reference=True).double()
 
 
 def tensor(rows):
@@ -97,7 +98,7 @@ def test_every_window(name, formula, kernel, stride):
 
 def test_soft_keeps_its_gradient_on_large_values():
     x = torch.tensor([[[1e30, 1e30], [0, -1e30]]], requires_grad=True)
-    POOLS["soft"].build(1, 2, 2)(x).backward()
+    POOLS["soft"].create(1, windows(2, 2), {})(x).backward()
     assert x.grad.tolist() == [[[0.5, 0.5], [0, 0]]]
 
 
