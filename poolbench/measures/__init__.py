@@ -2,9 +2,8 @@
 
 from ..config.spelling import match_name
 from ..errors import InputError, suggest
-from .accuracy import Accuracy, BalancedAccuracy
+from .accuracy import Accuracy, AreaUnderCurve, BalancedAccuracy
 from .base import Measure
-from .convergence import AreaUnderCurve
 from .corruptions import CORRUPTIONS
 from .deformation import DeformedAccuracy
 from .shifts import ShiftConsistency

@@ -1,4 +1,4 @@
-"""Accuracy, and balanced accuracy for data whose classes differ in size."""
+"""Accuracy, balanced accuracy for classes of unequal size, and the area under its curve."""
 
 import numpy as np
 
@@ -24,3 +24,10 @@ class BalancedAccuracy(Accuracy):
     def weights(self, labels: np.ndarray) -> np.ndarray:
         _, place, counts = np.unique(labels, return_inverse=True, return_counts=True)
         return np.asarray(len(labels) / len(counts) / counts[place])
+
+
+class AreaUnderCurve(Measure):
+    name = "area_under_curve"
+
+    def scores(self, answers: Answers) -> np.ndarray:
+        return np.asarray(answers.score(answers.by_epoch).mean(axis=0))

@@ -1,12 +1,12 @@
 """Networks by name, each built around the pool under test."""
 
-from ..config.schema import NETWORK_DEFAULTS, ModelConfig
+from ..config.schema import BATCH_NORM_NETWORKS, NETWORK_DEFAULTS, ModelConfig
 from ..results.spec import Pool
 from .base import Network
 from .normalization import Normalize
 from .papers import PaperNetwork
 from .registered import RegisteredNetwork
-from .resnet import FiveConv, ResNet
+from .resnet import ResNet
 from .strided_convolutions import subsample_first
 from .swapped import SwappedNetwork
 from .weights import keys_of_other_shape
@@ -26,7 +26,7 @@ def build_network(
     if config.is_from_library:
         network = SwappedNetwork(config, pool, image_shape, classes, seed, pretrained)
     elif config.name in NETWORK_DEFAULTS:
-        kind = {"resnet": ResNet, "five-conv": FiveConv}.get(config.name, PaperNetwork)
+        kind = ResNet if config.name in BATCH_NORM_NETWORKS else PaperNetwork
         network = kind(config, pool, image_shape, classes, seed)
     else:
         network = RegisteredNetwork(config.name, pool, image_shape, classes, seed)

@@ -147,22 +147,10 @@ def _differs(actual: Tensor, expected: Tensor, floor: float = 0.0) -> bool:
 
 @torch.no_grad()
 def _find_random_functions(module: nn.Module, x: Tensor) -> set[Callable]:
-    found = set()
-
-    class Watch(TorchFunctionMode):
-        def __torch_function__(
-            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
-        ) -> Any:
-            before = torch.default_generator.get_state()
-            result = func(*args, **kwargs or {})
-            if not torch.equal(before, torch.default_generator.get_state()):
-                found.add(func)
-            return result
-
     copied = copy_module(module)
-    with Watch():
+    with _DrawOnCpu(set()) as watching:
         copied(x.clone())
-    return found
+    return watching.others_that_drew
 
 
 class _DrawOnCpu(TorchFunctionMode):
@@ -170,13 +158,17 @@ class _DrawOnCpu(TorchFunctionMode):
 
     def __init__(self, functions: set[Callable]) -> None:
         super().__init__()
-        self.functions, self.calls = functions, 0
+        self.functions, self.calls, self.others_that_drew = functions, 0, set[Callable]()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func not in self.functions:
-            return func(*args, **kwargs or {})
-        self.calls += 1
         kwargs = kwargs or {}
+        if func not in self.functions:
+            before = torch.default_generator.get_state()
+            result = func(*args, **kwargs)
+            if not torch.equal(before, torch.default_generator.get_state()):
+                self.others_that_drew.add(func)
+            return result
+        self.calls += 1
         first = next((t for t in tree_leaves((args, kwargs)) if isinstance(t, Tensor)), None)
         device = kwargs.get("device") or ("cpu" if first is None else first.device)
         copies, keywords = tree_map_only(Tensor, _contiguous_on_cpu, (args, kwargs))

@@ -9,8 +9,7 @@ from ..plugins.registry import NETWORKS
 from ..results.spec import Pool
 from . import build_network
 from .agreement import find_difference
-from .network_validation import CLASSES
-from .sites import pool_sites
+from .sites import CLASSES, pool_sites
 
 
 def choose_layout(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
-from typing import Any, Protocol
+from typing import Any
 from unittest.mock import patch
 
 from torch import Tensor, nn
@@ -26,20 +26,6 @@ class Preprocessing:
     interpolation: str
     mean: list[float]
     std: list[float]
-
-
-class LibraryModel(Protocol):
-    version: str  # of the library
-    weights_name: str | None  # of the pretrained weights, if there are any
-    preprocessing: Preprocessing
-
-    def create(self, channels: int, classes: int, is_pretrained: bool) -> nn.Module:
-        """With random weights. `is_pretrained` means that trained ones will be loaded."""
-
-    def load(self, state: Mapping[str, Tensor], channels: int, classes: int) -> nn.Module:
-        """With the weights of `state`. Raises if a key is missing, unexpected or misshapen."""
-
-    def create_pretrained(self) -> nn.Module: ...
 
 
 class TimmModel:
@@ -66,6 +52,7 @@ class TimmModel:
         )
 
     def create(self, channels: int, classes: int, is_pretrained: bool) -> nn.Module:
+        """With random weights. `is_pretrained` means that trained ones will be loaded."""
         import timm
 
         return timm.create_model(self.name, in_chans=channels, num_classes=classes)
@@ -145,7 +132,7 @@ class TorchvisionModel:
 
 
 @cache
-def library_model(name: str) -> LibraryModel:
+def library_model(name: str) -> TimmModel | TorchvisionModel:
     """For a name such as timm:resnet18.a1_in1k or torchvision:vgg16_bn."""
     library, _, model = name.partition(":")
     return TimmModel(model) if library == "timm" else TorchvisionModel(model)

@@ -77,8 +77,8 @@ def _reporting_errors(pool: Pool, when: str, layout: str = "nchw") -> Iterator[N
         if layout != "nchw":
             message += (
                 f"\nThe input was {layout}. Correct the layer, or keep to nchw in train.layout "
+                "and with --set 'profile.layouts=[nchw]'."
             )
-            message += "and with --set 'profile.layouts=[nchw]'."
         raise InputError(message) from None
 
 

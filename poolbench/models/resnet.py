@@ -4,7 +4,7 @@ and a cheaper network without its skip connections.
 No convolution has a stride: each downsampling is the pool under test.
 """
 
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 from torch import Tensor, nn
 
@@ -33,7 +33,10 @@ class ResNet(Network):
         super().__init__()
         widths = config.widths
         self.stem = _normalised(image_shape[0], widths[0], 3).append(nn.ReLU(inplace=True))
-        self.blocks = nn.ModuleList(self.make_blocks(widths))
+        if config.name == "resnet":
+            self.blocks = nn.ModuleList(Block(*pair) for pair in pairwise([widths[0], *widths]))
+        else:  # five-conv
+            self.blocks = nn.ModuleList([nn.Identity(), *starmap(_plain_block, pairwise(widths))])
         self.head = make_head(widths[-1], config, classes)
 
         initialise(self, config, seed)
@@ -42,9 +45,6 @@ class ResNet(Network):
             seed_globally(seed, "weights", "pool", number)
             self.downsampling.append(pool.build(width))
         self.stem[0].requires_grad_(not config.freeze_first)
-
-    def make_blocks(self, widths: list[int]) -> list[nn.Module]:
-        return [Block(*pair) for pair in pairwise([widths[0], *widths])]
 
     def forward(self, x: Tensor) -> Tensor:
         first, *others = self.blocks
@@ -60,20 +60,13 @@ class ResNet(Network):
 
     @property
     def shown_layers(self) -> dict[nn.Module, str]:
-        return {self.stem: "convolution", **dict.fromkeys(self.blocks, "block")}
+        blocks = [block for block in self.blocks if not isinstance(block, nn.Identity)]
+        return {self.stem: "convolution", **dict.fromkeys(blocks, "block")}
 
 
-class FiveConv(ResNet):
-    def make_blocks(self, widths: list[int]) -> list[nn.Module]:
-        def block(channels: int, width: int) -> nn.Module:
-            first, second = (_normalised(inputs, width, 3) for inputs in (channels, width))
-            return nn.Sequential(*first, nn.ReLU(inplace=True), *second, nn.ReLU(inplace=True))
-
-        return [nn.Identity(), *(block(*pair) for pair in pairwise(widths))]
-
-    @property
-    def shown_layers(self) -> dict[nn.Module, str]:
-        return {self.stem: "convolution", **dict.fromkeys(self.blocks[1:], "block")}
+def _plain_block(channels: int, width: int) -> nn.Sequential:
+    first, second = (_normalised(inputs, width, 3) for inputs in (channels, width))
+    return nn.Sequential(*first, nn.ReLU(inplace=True), *second, nn.ReLU(inplace=True))
 
 
 def _normalised(channels: int, width: int, kernel: int) -> nn.Sequential:

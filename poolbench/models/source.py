@@ -25,7 +25,7 @@ _PACKAGE = Path(__file__).parents[1]
 _NOT_IN_KEY = {
     "data": "archives columns copies download groups labels listing table_columns tables",
     "measures": "",
-    "models": "agreement defaults layout network_validation pools probe source",
+    "models": "agreement defaults layout pools probe sites source",
     "training": "evaluation tensorboard test_sets trial_steps",
 }
 

@@ -1,6 +1,5 @@
 """A few steps of a run's network on noise, to foresee its memory and its speed."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -45,14 +44,14 @@ class TrialSteps:
 
         def timed(images: int, training: bool) -> float:
             x = self._images(images, spec.device)
-
-            def call() -> None:
-                with torch.set_grad_enabled(training), autocast(device, spec.train.precision):
-                    scores = network.train(training)(x)
-                if training:
-                    scores.sum().backward()
-
-            return _least_seconds(call, device) / images
+            stopwatches = Stopwatch(device), Stopwatch(device)
+            for stopwatch in stopwatches:  # twice, as the first call may compile and allocate
+                with stopwatch:
+                    with torch.set_grad_enabled(training), autocast(device, spec.train.precision):
+                        scores = network.train(training)(x)
+                    if training:
+                        scores.sum().backward()
+            return min(stopwatch.seconds() for stopwatch in stopwatches) / images
 
         images = FEW
         while (each := timed(images, True)) * images < STEP_SECONDS and images < self.batch:
@@ -69,12 +68,3 @@ class TrialSteps:
     @property
     def _layout(self) -> torch.memory_format:
         return memory_format(self.spec.train.layout == "channels_last")
-
-
-def _least_seconds(call: Callable[[], None], device: torch.device) -> float:
-    """Of two calls, as the first may compile and allocate."""
-    stopwatches = Stopwatch(device), Stopwatch(device)
-    for stopwatch in stopwatches:
-        with stopwatch:
-            call()
-    return min(stopwatch.seconds() for stopwatch in stopwatches)
