@@ -85,8 +85,18 @@ def load_config(
 
 def read_config(source: str | Path) -> dict[str, Any]:
     """The file's values in the schema's spelling, not yet validated."""
-    values = normalize(_read(_find(source), str(source)), Config, str(source))
-    return {match_name(key, [TASKS]): value for key, value in values.items()}
+    path, origin = _find(source), str(source)
+    try:
+        written = parse_yaml((read_pipe if path.is_fifo() else _content)(path), origin)
+    except OSError as error:
+        raise InputError(f"{origin}: {error.strerror}. Check the file's permissions.") from None
+    if not isinstance(written, dict | None):
+        raise InputError(f"{origin}: a config is a mapping of sections, as in train: {{epochs: 2}}")
+    return {
+        match_name(key, [TASKS]): value
+        for key, value in normalize(written or {}, Config, origin).items()
+        if value is not None or key not in SECTIONS  # a section that is all commented out is null
+    }
 
 
 def settings_of(values: dict[str, Any], origin: str) -> list[Override]:
@@ -138,25 +148,6 @@ def _content(path: Path) -> bytes:
 
 # A command reads its config several times, and a pipe gives its content once.
 read_pipe = cache(_content)
-
-
-def _read(path: Path, origin: str) -> dict[str, Any]:
-    try:
-        values = parse_yaml((read_pipe if path.is_fifo() else _content)(path), origin)
-    except OSError as error:
-        raise InputError(f"{origin}: {error.strerror}. Check the file's permissions.") from None
-    if values is None:
-        return {}
-    if not isinstance(values, dict):
-        raise InputError(
-            f"{origin}: a config is a mapping of sections, such as train: {{epochs: 2}}"
-        )
-    # A section whose lines are all commented out reads as null.
-    return {
-        key: value
-        for key, value in values.items()
-        if value is not None or match_name(key, SECTIONS) not in SECTIONS
-    }
 
 
 def anchor_paths(values: dict[str, Any], folder: Path) -> Any:
@@ -217,15 +208,9 @@ def _assign(values: dict[str, Any], override: Override) -> None:
 def _explain(problem: Any, origin: str, flags: dict[str, str]) -> str:
     key = ".".join(map(str, problem["loc"]))
     message = str(problem["ctx"]["error"]) if problem["type"] == "value_error" else None
-    named = [f"{key}.", *([f"{message.partition(':')[0]}."] if message else [])]
-    location = next(
-        (
-            flag
-            for changed, flag in flags.items()
-            if any(n.startswith(f"{changed}.") for n in named)
-        ),
-        origin,
-    )
+    blamed = [f"{key}.", f"{(message or key).partition(':')[0]}."]
+    setters = (flags[k] for k in flags if any(name.startswith(f"{k}.") for name in blamed))
+    location = next(setters, origin)
     if message:
         return f"{location}: {message}."
 

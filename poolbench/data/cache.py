@@ -10,9 +10,10 @@ import os
 import shutil
 import struct
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,8 +25,6 @@ from ..errors import InputError, RunError
 from ..results.rendering import Rendering
 from ..storage import digest, slug, write_atomically
 from .copies import THUMBNAIL
-
-Shape = tuple[int, ...]
 
 _DECODER = 3, PIL.__version__  # raise the number when the same file would give other content
 _RECORD = np.dtype([("fingerprint", "u1", 32), ("mark", "<u8"), ("thumbnail", THUMBNAIL)])
@@ -41,9 +40,9 @@ class DecodedImage(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    shape: Shape  # of one image
+    channels: int
     rendering: Rendering
-    images: Iterable[DecodedImage]
+    images: Iterator[DecodedImage]
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +117,7 @@ def cached_images(
         decoded = decode()
         write_atomically(home / _ORIGIN, os.fsencode(origin))
         _remove_stale(path, version)
-        _check_room(home, count, decoded.shape)
-        _write(partial / path.name, decoded)
+        _write(partial / path.name, count, decoded)
         (partial / path.name).replace(path)
         if found := _open(path):
             return found
@@ -147,18 +145,22 @@ def _open(path: Path) -> CacheFile | None:
     return CacheFile(path, status, images, fingerprints, marks, records["thumbnail"], rendering)
 
 
-def _write(path: Path, decoded: Decoded) -> None:
+def _write(path: Path, count: int, decoded: Decoded) -> None:
+    first, rendering = next(decoded.images), decoded.rendering
+    shape = decoded.channels, *first.pixels.shape[1:]
+    _check_room(path.parent, count, shape)
     # Not through a map, where a full disk is a SIGBUS. The name counts, so files cannot be swapped.
     crc, tail = zlib.crc32(path.name.encode()), bytearray()
     with path.open("wb") as file:
-        for image in decoded.images:
-            pixels = np.broadcast_to(image.pixels, decoded.shape).tobytes()
+        for image in chain([first], decoded.images):
+            if image.pixels.shape[1:] != shape[1:]:
+                raise InputError("data.size: the images differ in size. Give a side to resize to.")
+            pixels = np.broadcast_to(image.pixels, shape).tobytes()
             file.write(pixels)
             crc = zlib.crc32(pixels, crc)
             tail += image.fingerprint + image.mark + image.thumbnail
-        count, rendering = len(tail) // _RECORD.itemsize, decoded.rendering
         levels = rendering.black_level, rendering.white_level, rendering.background
-        tail += _FOOTER.pack(count, *decoded.shape, *levels)
+        tail += _FOOTER.pack(count, *shape, *levels)
         file.writelines([tail, _CRC.pack(zlib.crc32(tail, crc))])
         file.flush()
         os.fsync(file.fileno())
@@ -175,7 +177,7 @@ def _remove_stale(path: Path, version: str) -> None:
                 shutil.rmtree(note.parent)
 
 
-def _check_room(home: Path, count: int, shape: Shape) -> None:
+def _check_room(home: Path, count: int, shape: tuple[int, ...]) -> None:
     needed, free = count * (math.prod(shape) + _RECORD.itemsize), shutil.disk_usage(home).free
     if needed > free:
         raise InputError(

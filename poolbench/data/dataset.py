@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -18,8 +18,6 @@ from .copies import THUMBNAIL, first_equal, group_copies, join_groups, thumbnail
 from .groups import Groups
 from .rendering import picture_of
 from .resizing import Resizing
-
-MAX_BYTES = 16 * 2**30
 
 Part = Literal["train", "validation", "test"]
 PART_NAMES: dict[str, Part] = {
@@ -58,9 +56,8 @@ class Dataset:
     @cached_property
     def hash(self) -> str:
         test_mask = b"" if self.is_test is None else self.is_test.tobytes()
-        test_mask += (
-            b"" if self.is_validation is None else b"validation" + self.is_validation.tobytes()
-        )
+        if self.is_validation is not None:
+            test_mask += b"validation" + self.is_validation.tobytes()
         return hashlib.sha256(self.hash_of(slice(None)).encode() + test_mask).hexdigest()
 
     @property
@@ -183,8 +180,7 @@ class Dataset:
 
     def digests(self, rows: np.ndarray) -> np.ndarray:
         """A uint64 for each of the rows, by which a copy of its image is known."""
-        hashes = (hashlib.sha256(image.tobytes()).digest()[:8] for image in self._content(rows))
-        return np.frombuffer(b"".join(hashes), "<u8")
+        return _digests(image.tobytes() for image in self._content(rows))
 
     def marks(self, rows: np.ndarray) -> np.ndarray:
         """(kinds, rows): digests of the files, and of what holds across data: pixels and groups."""
@@ -193,10 +189,8 @@ class Dataset:
             marks.append(self.cache.pixel_marks[rows])
         if self.groups:
             names = self.groups.names[rows]
-            hashes = b"".join(
-                hashlib.sha256(ascii(str(name)).encode()).digest()[:8] for name in names
-            )
-            marks.append(np.where(names == "", marks[0], np.frombuffer(hashes, "<u8")))
+            of_names = _digests(ascii(name).encode() for name in names.tolist())
+            marks.append(np.where(names == "", marks[0], of_names))
         return np.stack(marks)
 
     def thumbnails_of(self, rows: np.ndarray) -> np.ndarray:
@@ -228,6 +222,10 @@ class Dataset:
         )
 
 
+def _digests(contents: Iterable[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(hashlib.sha256(one).digest()[:8] for one in contents), "<u8")
+
+
 def find_classes(wanted: Sequence[str], classes: list[str], key: str) -> list[int]:
     """Their places. Unless it is ambiguous, case and underscores for spaces do not matter."""
 
@@ -257,11 +255,3 @@ def caseless(name: str) -> str:
 def printable(name: str) -> str:
     """A file's name need not be valid UTF-8, but a report must."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
-def check_fits_memory(images: int, shape: tuple[int, ...]) -> None:
-    if images * np.prod(shape, dtype=float) > MAX_BYTES:
-        raise InputError(
-            f"data.size: {images:,} images of {shape[1]}x{shape[2]} take over "
-            f"{MAX_BYTES // 2**30} GiB. Use a smaller size, or fewer images."
-        )

@@ -12,17 +12,16 @@ from dataclasses import dataclass
 from importlib import import_module
 from itertools import compress, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image, PngImagePlugin
 
 from ..errors import InputError
 from ..results.rendering import Rendering
-from .cache import Decoded, DecodedImage, Shape
+from .cache import Decoded, DecodedImage
 from .copies import thumbnail
 from .rendering import (
-    RenderingNeeds,
     channels_first,
     channels_of,
     choose_rendering,
@@ -59,6 +58,12 @@ class StoredPicture:
         return self.name
 
 
+class _Header(NamedTuple):
+    channels: int
+    size: tuple[int, int]
+    depends_on_rendering: bool
+
+
 Source = Path | StoredPicture
 
 
@@ -72,10 +77,6 @@ def decoded_image(shown: Image.Image, resizing: Resizing, fingerprint: bytes) ->
 def pixel_fingerprint(shown: Image.Image) -> bytes:
     """For a picture that has no file of its own."""
     return hashlib.sha256(f"{shown.mode}{shown.size}".encode() + shown.tobytes()).digest()
-
-
-def mixed_sizes() -> InputError:
-    return InputError("data.size: the images differ in size. Give a side to resize them to.")
 
 
 @contextmanager
@@ -107,10 +108,12 @@ def decode_pictures(
     if any(problem.endswith(_OVERSIZED) for problem in problems) or len(problems) == count:
         raise _unreadable(problems)
     if rendering is None:
-        depends = [not isinstance(header, str) and header[1] for header in headers]
+        depends = [
+            not isinstance(header, str) and header.depends_on_rendering for header in headers
+        ]
         dependent = compress(sources(), depends) if any(depends) else ()
         needs = _attempt_all(lambda source: needs_of(_open(source)[0]), dependent, _AT_ONCE)
-        rendering = choose_rendering((n for n in needs if isinstance(n, RenderingNeeds)), count)
+        rendering = choose_rendering((n for n in needs if not isinstance(n, str)), count)
 
     def decode(source: Source) -> DecodedImage:
         picture, content = _open(source)
@@ -118,23 +121,20 @@ def decode_pictures(
         fingerprint = hashlib.sha256(content).digest() if content else pixel_fingerprint(shown)
         return decoded_image(shown, resizing, fingerprint)
 
-    def images(shape: Shape) -> Iterator[DecodedImage]:
-        problems, step = [], min(_AT_ONCE, max(_THREADS, _BYTES_AT_ONCE // math.prod(shape)))
+    def images(step: int) -> Iterator[DecodedImage]:
+        problems = []
         for outcome in _attempt_all(decode, sources(), step):
             if isinstance(outcome, str):
                 problems.append(outcome)
             elif not problems:
-                if outcome.pixels.shape[1:] != shape[1:]:
-                    raise mixed_sizes()
                 yield outcome
         if problems:
             raise _unreadable(problems)
 
-    sides: Shape = resizing.size or (1, 1)
-    if not resizing.size and not isinstance(first := _attempt(decode, next(iter(sources()))), str):
-        sides = first.pixels.shape[1:]
-    shape = (max(header[0] for header in headers if not isinstance(header, str)), *sides)
-    return Decoded(shape, rendering, images(shape))
+    readable = [header for header in headers if not isinstance(header, str)]
+    channels = max(header.channels for header in readable)
+    fitting = _BYTES_AT_ONCE // (channels * math.prod(resizing.size or readable[0].size))
+    return Decoded(channels, rendering, images(min(_AT_ONCE, max(_THREADS, fitting))))
 
 
 def import_pillow_plugins(paths: list[Path]) -> None:
@@ -143,12 +143,11 @@ def import_pillow_plugins(paths: list[Path]) -> None:
             import_module(PILLOW_PLUGINS[extension][1])
 
 
-def _read_header(source: Source) -> tuple[int, bool]:
-    """The picture's channels, and whether the rendering matters to it."""
+def _read_header(source: Source) -> _Header:
     if isinstance(source, Path) and not source.is_file():
         raise ValueError("missing, or not a plain file")
     with _picture_in(source if isinstance(source, Path) else source.content) as picture:
-        return channels_of(picture), depends_on_rendering(picture)
+        return _Header(channels_of(picture), picture.size, depends_on_rendering(picture))
 
 
 def _open(source: Source) -> tuple[Image.Image, bytes | None]:

@@ -1,7 +1,7 @@
 """Groups of related pictures, such as one patient's, which stay on one side of every split."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from ..config.schema import AUTO, FOLDER
 from ..errors import InputError
-from .columns import find_heading, find_headings, plain_heading
+from .columns import find_headings, plain_heading
 from .labels import is_missing
 
 GROUP_HEADINGS = [
@@ -26,21 +26,19 @@ class Groups:
     names: np.ndarray  # (N,) text, which is empty for a picture in no group
 
 
-def group_columns(headings: Sequence[str], group_by: str | None, used: Iterable[int]) -> list[int]:
+def group_columns(headings: Collection[str], group_by: str | None, used: list[str]) -> list[str]:
     """The column that `data.group_by` names, or those with a usual heading, apart from `used`."""
     if group_by == AUTO:
-        return [column for column in find_headings(headings, GROUP_HEADINGS) if column not in used]
-    found = find_heading(headings, [group_by]) if group_by and "(" not in group_by else None
-    return [] if found is None else [found]
+        return [found for found in find_headings(headings, GROUP_HEADINGS) if found not in used]
+    return find_headings(headings, [group_by]) if group_by and "(" not in group_by else []
 
 
 def group_ids(cells: Mapping[str, Any]) -> tuple[str, ...]:
     """From a row's cells in `group_columns`, by heading: those that are filled, with their kind."""
-    texts = {heading: "" if cell is None else str(cell) for heading, cell in cells.items()}
     return tuple(
-        f"{plain_heading(heading)} {text.casefold()}"
-        for heading, text in texts.items()
-        if not is_missing(text)
+        f"{plain_heading(heading)} {str(cell).casefold()}"
+        for heading, cell in cells.items()
+        if cell is not None and not is_missing(str(cell))
     )
 
 

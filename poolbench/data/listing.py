@@ -92,6 +92,12 @@ def part_of(name: str) -> Part | None:
     return PART_NAMES[found[1]] if found else None
 
 
+def part_named(name: str) -> Part | None:
+    """The split, if the name says nothing else."""
+    found = PART_WORD.fullmatch(name.lower())
+    return PART_NAMES[found[1]] if found else None
+
+
 def part_of_file(file: str) -> Part | None:
     """The split that a file's name mentions, or else the nearest of its folders."""
     return next(filter(None, map(part_of, reversed(file.split("/")))), None)

@@ -5,21 +5,15 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from .cache import Decoded, cached_images, stamp
 from .dataset import Dataset, Part, chosen_classes, printable
-from .decoding import decode_pictures, import_pillow_plugins, tolerant_pillow
-from .groups import Groups, groups_of_paths
+from .decoding import decode_pictures, import_pillow_plugins
+from .groups import groups_of_paths
 from .listing import Listing
 from .request import Options
-
-
-class FileGroups(NamedTuple):
-    by: str  # the table's columns that give them
-    names: Mapping[str, str]  # by file
 
 
 @dataclass(frozen=True)
@@ -33,25 +27,19 @@ class PictureFiles:
     credit: str | None = None
     whole: int | None = None
     notes: Sequence[str] = ()
-    groups: FileGroups | None = None
 
     def decode(self, options: Options) -> Dataset:
         classes = chosen_classes(options.classes, list(self.files))
         ids = [file for name in classes for file in sorted(self.files[name], key=_file_order)]
-        if self.groups:
-            names = np.array([self.groups.names.get(file, "") for file in ids])
-            groups: Groups | None = Groups(self.groups.by, names)
-        else:
-            groups = groups_of_paths(ids, options.group_by)
+        groups = groups_of_paths(ids, options.group_by)
 
         def decode() -> Decoded:
             paths = [self.root / file for file in ids]
             import_pillow_plugins(paths)
             return decode_pictures(lambda: paths, len(paths), options.resizing, options.rendering)
 
-        with tolerant_pillow():
-            version, variant = self._version(), options.cache_variant
-            cache = cached_images(self.root, self.name, version, variant, len(ids), decode)
+        version, variant = self._version(), options.cache_variant
+        cache = cached_images(self.root, self.name, version, variant, len(ids), decode)
         members = {
             part: np.array([file in listed for file in ids]) for part, listed in self.parts.items()
         }

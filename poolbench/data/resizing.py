@@ -30,11 +30,8 @@ class Resizing:
             x0, y0, x1, y1 = max(left, 0), max(top, 0), left + width, top + height
             x1, y1, across, down = min(x1, wide), min(y1, high), *picture.size
             part = x0 * across / wide, y0 * down / high, x1 * across / wide, y1 * down / high
-            resized, left, top = (
-                picture.resize((x1 - x0, y1 - y0), method, part),
-                left - x0,
-                top - y0,
-            )
+            resized = picture.resize((x1 - x0, y1 - y0), method, part)
+            left, top = left - x0, top - y0
         else:
             resized = picture.resize((wide, high), method)
         cropped = Image.new(picture.mode, (width, height), (self.fill,) * len(picture.getbands()))

@@ -12,7 +12,7 @@ from ..storage import digest
 from .cache import CacheFile, cached_images, stamp
 from .columns import LABEL_HEADINGS, find_heading, named_column
 from .dataset import Dataset, Part, chosen_classes
-from .decoding import StoredPicture, decode_pictures, tolerant_pillow
+from .decoding import StoredPicture, decode_pictures
 from .groups import Groups, group_columns, group_names
 from .labels import is_missing, refuse_several_labels
 from .listing import part_of_file
@@ -22,9 +22,12 @@ IMAGE_COLUMNS = ("image", "images", "img", "imgs", "pixelvalues", "x")
 LABEL_COLUMNS = (*LABEL_HEADINGS, "y", "finelabel", "targets", "cls")
 OVERSHOOT = 0.25  # by which a bicubic or Lanczos resize may leave the range from 0 to 1
 
+# By split, each row's label and group ids.
+Labels = dict[Part | None, list[tuple[int | str | None, tuple[str, ...]]]]
+
 
 class Unusable(Exception):
-    """What is wrong with the user's data, and how to fix it. The reader adds where it is."""
+    """What is wrong with the user's data, and how to fix it. `load_dataset` adds where it is."""
 
 
 class Row(NamedTuple):
@@ -41,7 +44,7 @@ class Row(NamedTuple):
 class Columns(NamedTuple):
     image: str
     label: str
-    groups: tuple[str, ...]
+    groups: list[str]
 
     @property
     def note(self) -> str:
@@ -55,9 +58,9 @@ def choose_columns(
 
     def choose(key: str, usual: Sequence[str], among: Sequence[str], fit: Sequence[str]) -> str:
         if name := getattr(options, key):
-            return among[named_column(among, name, f"data.{key}")]
-        if (place := find_heading(among, usual)) is not None:
-            return among[place]
+            return named_column(among, name, f"data.{key}")
+        if found := find_heading(among, usual):
+            return found
         if len(fit) == 1:
             return fit[0]
         kind = "images" if key == "file_column" else "labels"
@@ -69,8 +72,7 @@ def choose_columns(
     image = choose("file_column", IMAGE_COLUMNS, images or columns, images)
     others = [column for column in columns if column != image]
     label = choose("label_column", LABEL_COLUMNS, others, with_names or others)
-    groups = group_columns(others, options.group_by, [others.index(label)])
-    return Columns(image, label, tuple(others[place] for place in groups))
+    return Columns(image, label, group_columns(others, options.group_by, [label]))
 
 
 def to_bytes(image: np.ndarray, white: float) -> np.ndarray:
@@ -138,9 +140,8 @@ def dataset_of_rows(
     members = {part: np.array([row.part == part for row in kept]) for part in parts}
     groups = None
     if columns and columns.groups:
-        groups = Groups(
-            f"column {', '.join(columns.groups)}", group_names([row.group_ids for row in kept])
-        )
+        by = f"column {', '.join(columns.groups)}"
+        groups = Groups(by, group_names([row.group_ids for row in kept]))
     return Dataset(
         name=name,
         images=cache.images,
@@ -161,24 +162,21 @@ def dataset_of_rows(
 def dataset_in_files(
     request: Request,
     paths: Iterable[Path],
-    labels: dict[Part | None, list[int | str | None]],
+    labels: Labels,
     names: list[str],
     images: Callable[[], Iterable[bytes | np.ndarray]],
     notes: Sequence[str],
     columns: Columns | None = None,
-    groups: Sequence[tuple[str, ...]] = (),
 ) -> Dataset:
-    """`images` and `groups` are in the order of `labels`. Cached images are not read again."""
+    """`images` are in the order of `labels`. Cached images are not read again."""
     name = request.file.stem if request.file else request.folder.name
     options = request.options
-    is_split = sum(any(label is not None for label in of_part) for of_part in labels.values()) > 1
+    is_split = sum(any(label is not None for label, _ in part) for part in labels.values()) > 1
     rows = [
-        Row(part if is_split or label is None else None, number, label)
+        Row(part if is_split or label is None else None, number, label, group_ids)
         for part, of_part in labels.items()
-        for number, label in enumerate(of_part)
+        for number, (label, group_ids) in enumerate(of_part)
     ]
-    if groups:
-        rows = [row._replace(group_ids=group) for row, group in zip(rows, groups, strict=True)]
 
     def cache_of(is_kept: list[bool]) -> CacheFile:
         def pictures() -> Iterable[StoredPicture]:
@@ -196,8 +194,7 @@ def dataset_in_files(
             ),
         )
 
-    with tolerant_pillow():
-        return dataset_of_rows(name, rows, names, options, cache_of, notes, columns)
+    return dataset_of_rows(name, rows, names, options, cache_of, notes, columns)
 
 
 def files_by_part(

@@ -12,11 +12,13 @@ from ..results.rendering import Rendering
 from . import download
 from .archives import find_archives, unpack
 from .dataset import Dataset
+from .decoding import tolerant_pillow
 from .readers import read_files
 from .readers.mnist_5k import read_mnist_5k
 from .readers.torch_dataset import read_registered, unrepeatable
 from .request import Options, Request
 from .resizing import Resizing
+from .rows import Unusable
 
 
 def load_dataset(
@@ -72,7 +74,12 @@ def needs_download(source: str) -> bool:
 
 @lru_cache(maxsize=2)
 def _load(source: str | Registered, options: Options) -> Dataset:
-    dataset = _read(source, options)
+    try:
+        with tolerant_pillow():
+            dataset = _read(source, options)
+    except Unusable as problem:
+        name = PLUGIN_PREFIX + source.name if isinstance(source, Registered) else source
+        raise InputError(f"data.source: {name}: {problem}.") from None
     _check_columns_were_used(dataset, options)
     crop_pct = None if dataset.cache else options.resizing.crop_pct  # cached images are cropped
     return replace(dataset, resizing=replace(options.resizing, size=None, crop_pct=crop_pct))

@@ -27,8 +27,6 @@ class Splits:
 
 
 def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = None) -> Splits:
-    _check_nothing_is_ignored(dataset, config)
-    _check_groups_can_be_split(dataset)
     rows, related = np.arange(len(dataset)), dataset.related
 
     def take(rows: np.ndarray, count: int | None, purpose: str, *stream: int) -> np.ndarray:
@@ -45,9 +43,10 @@ def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = No
         """Neither copies nor a group lie on both sides of a split."""
         return np.asarray(rows[~np.isin(related[rows], related[others])])
 
-    given_validation = (
-        rows[dataset.own_validation] if _has_own_validation(dataset, config) else rows[:0]
-    )
+    own_validation = None if config.folds or config.test_last else dataset.own_validation
+    _check_nothing_is_ignored(dataset, config, own_validation is not None)
+    _check_groups_can_be_split(dataset)
+    given_validation = rows[:0] if own_validation is None else rows[own_validation]
     others = without(rows, given_validation)
     if config.folds:
         test = rows[_folds(dataset, config) == fold]
@@ -63,11 +62,8 @@ def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = No
 
     limit = config.train_limit
     if len(given_validation) and config.validation:
-        share = (
-            max(1, round(limit * len(given_validation) / (len(given_validation) + len(rest))))
-            if limit
-            else None
-        )
+        available = len(given_validation) + len(rest)
+        share = max(1, round(limit * len(given_validation) / available)) if limit else None
         validation = take(given_validation, share, "validation_limit")
         rest = take(rest, limit and max(0, limit - len(validation)), "train_limit")
     else:
@@ -90,11 +86,7 @@ def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = No
     return Splits(train, validation, test, [part for part in is_own if is_own[part]])
 
 
-def _has_own_validation(dataset: Dataset, config: DataConfig) -> bool:
-    return dataset.own_validation is not None and not config.folds and not config.test_last
-
-
-def _check_nothing_is_ignored(dataset: Dataset, config: DataConfig) -> None:
+def _check_nothing_is_ignored(dataset: Dataset, config: DataConfig, has_validation: bool) -> None:
     usual = DataConfig()
     is_decided = config.test_last or dataset.own_test is not None
     if is_decided and not config.folds and config.test != usual.test:
@@ -103,7 +95,7 @@ def _check_nothing_is_ignored(dataset: Dataset, config: DataConfig) -> None:
             f"data.test: {config.test} would be ignored, since {decider} decides. "
             f"Leave it at {usual.test}, or use data.folds or data.test_limit."
         )
-    if _has_own_validation(dataset, config) and config.validation not in (0, usual.validation):
+    if has_validation and config.validation not in (0, usual.validation):
         raise InputError(
             f"data.validation: {config.validation} would be ignored, since {dataset.name} has its "
             f"own validation set. Set it to {usual.validation} to use that, or to 0 for none."

@@ -10,11 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..config.schema import DataConfig
+from ..errors import InputError
 from ..pooling.arguments import memory_format
-from .dataset import Dataset, check_fits_memory
+from .dataset import Dataset
 from .rendering import channels_first, picture_of
 from .resizing import Resizing
 
+MAX_BYTES = 16 * 2**30  # of a data set that is not in the cache
 MOST_COPIED = 2**25  # bytes; more are left in the cache, and read from it batch by batch
 MOST_RESIZED = 2**30  # bytes; more, as for CIFAR at 224x224, are resized batch by batch
 _ELEMENTS_AT_ONCE = 2**24
@@ -24,12 +26,13 @@ _LUMA = (0.299, 0.587, 0.114)
 def image_shape(dataset: Dataset, config: DataConfig) -> tuple[int, ...]:
     channels, *sides = dataset.images.shape[1:]
     shape = (config.channels or channels, *(config.sides or sides))
-    images = min(
-        len(dataset),
-        sum(limit or len(dataset) for limit in (config.train_limit, config.test_limit)),
-    )
-    if dataset.cache is None:
-        check_fits_memory(images, shape)
+    limits = config.train_limit, config.test_limit
+    images = min(len(dataset), sum(limit or len(dataset) for limit in limits))
+    if dataset.cache is None and images * math.prod(shape) > MAX_BYTES:
+        raise InputError(
+            f"data.size: {images:,} images of {shape[1]}x{shape[2]} take over "
+            f"{MAX_BYTES // 2**30} GiB. Use a smaller size, or fewer images."
+        )
     return shape
 
 

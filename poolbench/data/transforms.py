@@ -50,15 +50,9 @@ def random_resized_crop(x: Tensor, least_area: float, generator: torch.Generator
     area, ratio = least_area + (1 - least_area) * area, (4 / 3) ** (2 * ratio - 1)
     width = (area * ratio).sqrt().clamp(min=area).clamp(max=1)  # so that the part fits
     height, zero = area / width, torch.zeros_like(area)
-    rows = [
-        width,
-        zero,
-        (1 - width) * (2 * across - 1),
-        zero,
-        height,
-        (1 - height) * (2 * down - 1),
-    ]
-    grid = F.affine_grid(torch.stack(rows, 1).view(-1, 2, 3), [*x.shape], align_corners=False)
+    to_x = torch.stack([width, zero, (1 - width) * (2 * across - 1)], 1)
+    to_y = torch.stack([zero, height, (1 - height) * (2 * down - 1)], 1)
+    grid = F.affine_grid(torch.stack([to_x, to_y], 1), [*x.shape], align_corners=False)
     return _laid_out_as(x, F.grid_sample(x, grid, padding_mode="border", align_corners=False))
 
 

@@ -5,10 +5,8 @@ A reader of files takes a `Request`, and returns None if the source is not in it
 
 from collections.abc import Callable
 
-from ...errors import InputError
 from ..dataset import Dataset
 from ..request import Request
-from ..rows import Unusable
 from .cifar import read_cifar
 from .class_folders import read_class_folders
 from .cub import read_cub
@@ -35,7 +33,4 @@ FOLDER_READERS: list[Reader] = [  # the first that knows the folder reads it
 
 def read_files(request: Request) -> Dataset | None:
     readers = FILE_READERS if request.file else FOLDER_READERS
-    try:
-        return next(filter(None, (read(request) for read in readers)), None)
-    except Unusable as problem:
-        raise InputError(f"data.source: {request.file or request.folder}: {problem}.") from None
+    return next(filter(None, (read(request) for read in readers)), None)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ...errors import InputError
 from ..dataset import PART_NAMES, Dataset, Part, caseless
-from ..listing import PART_WORD, Listing, part_of, words_of
-from ..picture_files import FileGroups, PictureFiles, left_out_notes
+from ..listing import PART_WORD, Listing, part_named, part_of, words_of
+from ..picture_files import PictureFiles, left_out_notes
 from ..request import Request
 
 ByName = dict[str, list[str]]
@@ -19,8 +19,12 @@ ByName = dict[str, list[str]]
 _MASKS = r"masks?|annot(ation)?s?|labels?|gt|groundtruths?|trimaps?|segmentation(s|class|masks?)?"
 
 
-def read_class_folders(request: Request, related: FileGroups | None = None) -> Dataset | None:
-    """`related` has the groups of related pictures from a table beside the folders."""
+def read_class_folders(request: Request) -> Dataset | None:
+    found = find_class_folders(request)
+    return found.decode(request.options) if found else None
+
+
+def find_class_folders(request: Request) -> PictureFiles | None:
     if not request.options.classes:
         _refuse_masks(request.folder, request.listing.pictures)
     wrappers, groups = "", _grouped(request.listing.pictures)
@@ -42,11 +46,7 @@ def read_class_folders(request: Request, related: FileGroups | None = None) -> D
         files = {name: [f"{name}/{file}" for file in members] for name, members in groups.items()}
     pictures = [file.removeprefix(wrappers) for file in request.listing.pictures]
     notes = left_out_notes(Listing(pictures, request.listing.others), files, "in no class's folder")
-    if related:
-        names = {file.removeprefix(wrappers): name for file, name in related.names.items()}
-        related = related._replace(names=names)
-    found = PictureFiles(folder.name, folder, files, parts, notes=notes, groups=related)
-    return found.decode(request.options)
+    return PictureFiles(folder.name, folder, files, parts, notes=notes)
 
 
 def _refuse_masks(folder: Path, pictures: list[str]) -> None:
@@ -103,7 +103,7 @@ def _check_are_classes(folder: Path, by_class: ByName) -> None:
             f"data.source: {folder} has {', '.join(sorted(in_every_folder))} inside each class. "
             "Put the splits above the classes, as in train/CLASS/picture.jpg."
         )
-    plainly = [name for name in by_class if PART_WORD.fullmatch(name.lower())]
+    plainly = [name for name in by_class if part_named(name)]
     nested = [name for name in by_class if len(inner[name]) > 1]
     # A split, or a folder of splits, beside stray pictures.
     is_lone_split = len(nested) == 1 and (nested == plainly or all(map(part_of, inner[nested[0]])))

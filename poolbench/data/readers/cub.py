@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...errors import InputError
-from ..dataset import Dataset, find_classes
+from ..dataset import Dataset, chosen_classes
 from ..picture_files import PictureFiles
 from ..request import Request
 
@@ -28,22 +28,19 @@ def read_cub(request: Request) -> Dataset | None:
     for number, file in files.items():
         by_class[names[labels[number]]].append(f"images/{file}")
     aliases = names | {folders[number]: name for number, name in names.items()}
-    named = [
-        aliases.get(text.lstrip("0"), aliases.get(text, text)) for text in request.options.classes
-    ]
-    wanted = tuple(list(by_class)[i] for i in find_classes(named, list(by_class), "data.classes"))
-    present = [
-        name
-        for name, members in by_class.items()
-        if members and (root / members[0]).parent.is_dir()
-    ]
+    named = [aliases.get(n.lstrip("0"), aliases.get(n, n)) for n in request.options.classes]
+    wanted = tuple(chosen_classes(named, list(by_class))) if named else ()
+    present = {
+        name: paths
+        for name, paths in by_class.items()
+        if paths and (root / paths[0]).parent.is_dir()
+    }
     if not present or {*wanted} - {*present}:
         lacking = ", ".join(name for name in wanted or ["any class"] if name not in present)
         raise InputError(f"{root / 'images'} has no folder for {lacking}. Unpack it again.")
 
     test = {f"images/{files[n]}" for n, flag in is_training.items() if flag == "0"}
-    by_class = {name: by_class[name] for name in present}
-    pictures = PictureFiles("CUB-200-2011", root, by_class, {"test": test}, CREDIT, len(files))
+    pictures = PictureFiles("CUB-200-2011", root, present, {"test": test}, CREDIT, len(files))
     return pictures.decode(replace(request.options, classes=wanted))
 
 

@@ -49,18 +49,14 @@ Files = dict[tuple[str, str], Path]  # by split and kind
 
 
 def read_idx(request: Request) -> Dataset | None:
-    found = _find_files(request.folder)
-    return (
-        _read_set(request.folder, *found).with_classes(request.options.classes) if found else None
-    )
+    if found := _find_files(request.folder):
+        return _read_set(request.folder, *found).with_classes(request.options.classes)
+    return None
 
 
 def _read_set(folder: Path, family: str, files: Files) -> Dataset:
-    splits = {
-        split: _read_pair(files, split, folder)
-        for split in ("train", "test")
-        if any(s == split for s, _ in files)
-    }
+    present = {split for split, _ in files}
+    splits = {s: _read_pair(files, s, folder) for s in ("train", "test") if s in present}
     sizes = {split: images.shape[1:] for split, (images, _) in splits.items()}
     if len(set(sizes.values())) > 1:
         raise InputError(f"{folder}: the images differ in size ({sizes}). Use one set's files.")

@@ -6,27 +6,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from ...config.schema import AUTO, FOLDER
 from ...errors import InputError
-from ..columns import find_heading, titles
+from ..columns import find_heading
 from ..dataset import Dataset, Part, caseless
-from ..groups import group_columns, group_ids, group_names
+from ..groups import Groups, group_columns, group_ids, group_names
 from ..labels import is_missing, refuse_several_labels
-from ..listing import part_of, part_of_folder, words_of
-from ..picture_files import FileGroups, PictureFiles, left_out_notes
+from ..listing import part_named, part_of, part_of_folder, words_of
+from ..picture_files import PictureFiles, left_out_notes
 from ..request import Options, Request
-from ..table_columns import (
-    Reading,
-    choose_label_columns,
-    clean_cell,
-    headed_label_columns,
-    label_readings,
-    labels_of,
-    part_named,
-    split_column,
-)
-from ..tables import PictureIndex, PictureTable, read_table
-from .class_folders import read_class_folders
+from ..tables import ONE_HOT, PictureIndex, PictureTable, read_table
+from .class_folders import find_class_folders
 
 _EXTENSIONS = (".csv", ".tsv")
 _LABEL_FILE = re.compile("(?<![a-z])(labels?|class(es)?|annotations?|(ground)?truth)(?![a-z])")
@@ -62,93 +54,87 @@ def _table_names(request: Request) -> list[str]:
 
 def read_label_tables_in_folder(request: Request) -> Dataset | None:
     """The one table of labels in a folder, or one for each split, unless class folders agree."""
-    options, pictures = request.options, request.listing.pictures
+    pictures, named = request.listing.pictures, request.options.label_column
     if not pictures or not (names := _table_names(request)):
         return None
-    index = PictureIndex(request)
-    found = [table for name in names if (table := read_table(name, index, options.file_column))]
+    index, file_column = PictureIndex(request), request.options.file_column
+    found = [table for name in names if (table := read_table(name, index, file_column))]
     if not found:
         return None
-    tables = [table for table in found if _gives_labels(table, pictures, options.label_column)]
+    tables = [table for table in found if _gives_labels(table, pictures, named)]
     # A table of patients beside one of labels gives only the groups.
-    tables = [table for table in tables if _is_meant(table, options.label_column)] or tables
+    tables = [table for table in tables if _is_meant(table, named)] or tables
     if train := next((table for table in tables if table.part == "train"), None):
-        heading = train.headings[choose_label_columns(train, options.label_column)[0]]
-        tables = [table for table in tables if table.part != "test" or _has_column(table, heading)]
+        heading = train.label_column(named)
+        heading = train.one_hot[0] if heading == ONE_HOT else heading
+        tables = [table for table in tables if table.part != "test" or _is_meant(table, heading)]
     # A list of a few pictures, such as a model's mistakes, is not the data.
     labelled = sum(part_of_folder(file) != "test" for file in pictures)
-    if 2 * sum(len(table.rows) for table in tables) < labelled and not options.label_column:
+    if 2 * sum(len(table.lines) for table in tables) < labelled and not named:
         tables = [table for table in tables if train or _is_named_labels(table)]
     if not tables:
-        dataset = read_class_folders(request, _groups(found, options, {}))
-        return dataset or _read(request, found[:1], found)  # which says what the table lacks
-    parts = {table.part for table in tables}
+        if folders := find_class_folders(request):
+            return _decode(folders, request, found, {})
+        return _read(request, found[:1], found)  # which says what the table lacks
+    first, parts = tables[0], {table.part for table in tables}
     if len(tables) > 1 and (None in parts or len(parts) < len(tables)):
         raise InputError(
             f"data.source: {request.folder} has several tables of labels, such as "
-            f"{tables[0].name} and {tables[1].name}. Give one of them with --data."
+            f"{first.name} and {tables[1].name}. Give one of them with --data."
         )
-    if not options.label_column:
-        _refuse_if_folders_could_be_classes(tables[0])
+    if not named and not _is_meant(first, None) and _has_class_folders(first):
+        raise InputError(
+            f"data.source: both {first.name} and the folders could give the classes. Set "
+            f"data.label_column to one of its columns ({', '.join(_label_columns(first)):.400}), "
+            "or to folder."
+        )
     return _read(request, tables, found)
 
 
 def _gives_labels(table: PictureTable, pictures: list[str], label_column: str | None) -> bool:
     """Whether a table that was found, not given, may be meant as the labels of the pictures."""
     if label_column:
-        return label_column != FOLDER or FOLDER in table.headings
-    files = [row.files[0] for row in table.rows if row.files]
-    is_beside_folders = any("/" in file and not file.startswith(table.folder) for file in pictures)
-    is_local = all(file.startswith(table.folder) for file in files)
-    if not files or (is_local and is_beside_folders and not part_of(Path(table.folder).name)):
+        return label_column != FOLDER or FOLDER in table.columns
+    home, files = table.name[: table.name.rfind("/") + 1], [m[0] for m in table.matches if m]
+    is_beside_folders = any("/" in file and not file.startswith(home) for file in pictures)
+    is_local = all(file.startswith(home) for file in files)
+    if not files or (is_local and is_beside_folders and not part_of(Path(home).name)):
         return False  # one class folder's own metadata
-    related = group_columns(table.headings, AUTO, ()) if _class_folders(table) > 1 else []
-    readings = [reading for reading in label_readings(table) if reading[0] not in related]
-    repeating = [reading for reading in readings if _repeats_class_folders(table, reading)]
+    columns = [table.columns[heading] for heading in _label_columns(table)]
+    repeating = [labels for labels in columns if _repeats_class_folders(table, labels)]
     # Beside such a column, one of the same classes is a variant, as Imagenette's noisy labels are.
-    classes = {label for reading in repeating for label in labels_of(table, reading)}
-    others = (reading for reading in readings if reading not in repeating)
-    return any(
-        not classes >= {*labels_of(table, r)} or all(map(str.isdigit, classes)) for r in others
-    )
+    classes = {label for labels in repeating for label in labels}
+    others = (labels for labels in columns if labels not in repeating)
+    return any(not classes >= {*labels} or all(map(str.isdigit, classes)) for labels in others)
+
+
+def _label_columns(table: PictureTable) -> list[str]:
+    """Those that could be the labels. Beside class folders, a column of patients could not."""
+    groups = group_columns(table.columns, AUTO, []) if _has_class_folders(table) else []
+    return [heading for heading in table.possible_labels if heading not in groups]
 
 
 def _is_meant(table: PictureTable, label_column: str | None) -> bool:
     if label_column:
-        return _has_column(table, label_column)
-    return bool(table.part or _is_named_labels(table) or headed_label_columns(table))
+        return label_column in table.columns or bool(find_heading(table.columns, [label_column]))
+    return bool(table.part or _is_named_labels(table) or table.headed_labels)
 
 
-def _has_column(table: PictureTable, heading: str) -> bool:
-    return heading in table.headings or find_heading(table.headings, [heading]) is not None
-
-
-def _refuse_if_folders_could_be_classes(table: PictureTable) -> None:
-    if not _is_meant(table, None) and _class_folders(table) > 1:
-        related = group_columns(table.headings, AUTO, ())
-        columns = (c for reading in label_readings(table) for c in reading if c not in related)
-        raise InputError(
-            f"data.source: both {table.name} and the folders could give the classes. Set "
-            f"data.label_column to one of its columns ({titles(table.headings, columns)}), or to "
-            "folder."
-        )
-
-
-def _class_folders(table: PictureTable) -> int:
-    """The number of folders that its pictures are in, apart from splits."""
-    folders = {row.files[0].rpartition("/")[0] for row in table.rows if row.files}
-    return len({tuple(name for name in path.split("/") if not part_of(name)) for path in folders})
+def _has_class_folders(table: PictureTable) -> bool:
+    """Whether its pictures are in several folders, apart from splits."""
+    folders = {files[0].rpartition("/")[0] for files in table.matches if files}
+    return len({tuple(n for n in path.split("/") if not part_of(n)) for path in folders}) > 1
 
 
 def _is_named_labels(table: PictureTable) -> bool:
     return bool(_LABEL_FILE.search(words_of(Path(table.name).name)))
 
 
-def _repeats_class_folders(table: PictureTable, reading: Reading) -> bool:
-    """Whether its labels name or number the pictures' folders, and it adds no split to them."""
-    labelled = zip(labels_of(table, reading), table.rows, strict=True)
-    paths = [(label, row.files[0].split("/")[:-1]) for label, row in labelled if row.files]
-    has_split = table.part or split_column(table) is not None
+def _repeats_class_folders(table: PictureTable, labels: list[str]) -> bool:
+    """Whether the labels name or number the pictures' folders, and it adds no split to them."""
+    labelled = zip(labels, table.matches, strict=True)
+    paths = {(label, tuple(files[0].split("/")[:-1])) for label, files in labelled if files}
+    has_split = table.part or table.split_column
     if has_split and not all(any(map(part_of, folders)) for _, folders in paths):
         return False
     for depth in range(min(len(folders) for _, folders in paths)):
@@ -159,16 +145,15 @@ def _repeats_class_folders(table: PictureTable, reading: Reading) -> bool:
     return False
 
 
-def _entries(table: PictureTable, reading: Reading) -> Iterable[_Entry]:
-    splits = split_column(table)
-    for row, label in zip(table.rows, labels_of(table, reading), strict=True):
+def _entries(table: PictureTable, label_column: str) -> Iterable[_Entry]:
+    splits = table.columns[table.split_column] if table.split_column else None
+    for row, label in enumerate(table.columns[label_column]):
         if is_missing(label):
             continue
-        place, part = f"{table.name}, line {row.line}", table.part
-        if splits is not None and not (part := part_named(row.cells[splits])):
+        place, part = f"{table.name}, line {table.lines[row]}", table.part
+        if splits and not (part := part_named(splits[row])):
             raise InputError(
-                f"data.source: {place} has the split {row.cells[splits]!r}. "
-                "Write train, val or test."
+                f"data.source: {place} has the split {splits[row]!r}. Write train, val or test."
             )
         yield _Entry(table.file_of(row), label, part, place)
 
@@ -188,34 +173,32 @@ def _without_placeholders(entries: list[_Entry], options: Options) -> list[_Entr
     return [entry for entry in entries if entry.label not in placeholders]
 
 
-def _groups(
-    tables: list[PictureTable], options: Options, used: dict[str, Reading]
-) -> FileGroups | None:
-    """From any table that names the pictures. `used` has each table's columns of labels."""
-    ids: dict[str, tuple[str, ...]] = {}
+def _decode(
+    pictures: PictureFiles, request: Request, tables: list[PictureTable], labels: dict[str, str]
+) -> Dataset:
+    """With the groups that any of `tables` gives. `labels` has the label column by table."""
+    ids: dict[str, tuple[str, ...]] = defaultdict(tuple)
     headings: list[str] = []
     for table in tables:
-        taken = [*table.file_columns, *used.get(table.name, ())]
-        columns = {
-            table.headings[c]: c for c in group_columns(table.headings, options.group_by, taken)
-        }
-        headings += columns
-        for row in table.rows if columns else ():
-            found = group_ids(
-                {key: clean_cell(row.cells[column]) for key, column in columns.items()}
-            )
-            if found and row.files:
-                ids[table.file_of(row)] = (*ids.get(table.file_of(row), ()), *found)
-    names = dict(zip(ids, group_names([*ids.values()]), strict=True))
-    return FileGroups(f"column {', '.join(dict.fromkeys(headings))}", names) if names else None
+        used = [*table.file_columns, *table.one_hot, labels.get(table.name, "")]
+        headings += (columns := group_columns(table.columns, request.options.group_by, used))
+        for row, files in enumerate(table.matches):
+            if files and (found := group_ids({h: table.columns[h][row] for h in columns})):
+                ids[f"{request.folder}/{table.file_of(row)}"] += found
+    dataset = pictures.decode(request.options)
+    if not ids:
+        return dataset
+    by_path = dict(zip(ids, group_names([*ids.values()]), strict=True))
+    names = np.array([by_path.get(f"{pictures.root}/{file}", "") for file in dataset.ids])
+    return replace(dataset, groups=Groups(f"column {', '.join(dict.fromkeys(headings))}", names))
 
 
 def _read(request: Request, tables: list[PictureTable], found: list[PictureTable]) -> Dataset:
     options, notes = request.options, []
-    readings = {table.name: choose_label_columns(table, options.label_column) for table in tables}
+    labels = {table.name: table.label_column(options.label_column) for table in tables}
     by_file: dict[str, _Entry] = {}
     for table in tables:
-        for entry in _entries(table, readings[table.name]):
+        for entry in _entries(table, labels[table.name]):
             first = by_file.setdefault(entry.file, entry)
             if (first.label, first.part) != (entry.label, entry.part):
                 raise InputError(
@@ -223,8 +206,8 @@ def _read(request: Request, tables: list[PictureTable], found: list[PictureTable
                     f"and {entry.place}. Keep one of the rows: multi-label data is not supported."
                 )
         notes.append(
-            f"The pictures come from column {titles(table.headings, table.file_columns)} of "
-            f"{table.name}, and the labels from {titles(table.headings, readings[table.name])}."
+            f"The pictures come from column {table.file_columns[0]} of "
+            f"{table.name}, and the labels from {labels[table.name]}."
         )
 
     entries = [*by_file.values()]
@@ -246,10 +229,7 @@ def _read(request: Request, tables: list[PictureTable], found: list[PictureTable
     files = dict(sorted(by_class.items()))
     if not options.classes:
         refuse_several_labels(files)
-    others = [] if request.file else [f for f in request.listing.others if f not in readings]
+    others = [] if request.file else [f for f in request.listing.others if f not in labels]
     notes += left_out_notes(replace(request.listing, others=others), files, "without a label")
-    groups = _groups(found, options, readings)
-    pictures = PictureFiles(
-        request.folder.name, request.folder, files, parts, notes=notes, groups=groups
-    )
-    return replace(pictures.decode(options), has_columns=True)
+    pictures = PictureFiles(request.folder.name, request.folder, files, parts, notes=notes)
+    return replace(_decode(pictures, request, found, labels), has_columns=True)

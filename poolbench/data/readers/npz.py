@@ -3,9 +3,11 @@
 import math
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,7 @@ from ..rows import (
     IMAGE_COLUMNS,
     LABEL_COLUMNS,
     OVERSHOOT,
+    Labels,
     Unusable,
     class_names,
     class_of,
@@ -38,27 +41,23 @@ def read_npz(request: Request) -> Dataset | None:
     if not files or find_archives(request.file or request.folder):  # which then hold the data
         return None
     paths, notes = files_by_part(request.folder, files)
-    labels: dict[Part | None, list[int | str | None]] = {}
-    arrays, names = [], list[str]()
+    labels: Labels = defaultdict(list)
+    arrays, names = defaultdict(list), list[str]()
     for path, file_part in paths.items():
         with _reporting(path), path.open("rb") as file:
             content = np.lib.npyio.NpzFile(file, allow_pickle=False)
             keys = content.files
-            if (place := find_heading(keys, _NAME_KEYS)) is not None:
-                names = class_names(content[keys[place]].ravel().tolist())
+            if names_key := find_heading(keys, _NAME_KEYS):
+                names = class_names(content[names_key].ravel().tolist())
             for part, (image_key, label_key) in _pairs(keys).items():
                 part, file_labels = part or file_part, np.atleast_1d(content[label_key])
-                labels.setdefault(part, []).extend(
-                    class_of(label, names, part) for label in file_labels
-                )
-                arrays.append((part, path, image_key, len(file_labels)))
+                labels[part] += [(class_of(label, names, part), ()) for label in file_labels]
+                arrays[part].append((path, image_key, len(file_labels)))
             if left_out := [k for k in keys if part_of(k) and part_of(k) not in labels]:
                 notes.append(f"Left out {', '.join(left_out)}, which lacks images or labels.")
 
     def stored() -> Iterator[np.ndarray]:
-        for _, path, key, count in sorted(
-            arrays, key=lambda file_labels: list(labels).index(file_labels[0])
-        ):
+        for path, key, count in chain(*arrays.values()):
             with _reporting(path):
                 yield from _images(path, key, count)
 
@@ -90,15 +89,12 @@ def _pairs(keys: list[str]) -> dict[Part | None, tuple[str, str]]:
     """By split, the keys of the images and of the labels."""
     pairs: dict[Part | None, tuple[str, str]] = {}
     for part in ("train", "validation", "test", None):
-        of_part = [key for key in keys if part_of(key) == part]
-        rests = [PART_WORD.sub("", words_of(key)) for key in of_part]
-        images = find_heading(rests, (*IMAGE_COLUMNS, "data", "arr0"))
-        labels = find_heading(rests, (*LABEL_COLUMNS, "arr1"))
-        if images is not None and labels is not None:
-            # Beside x_test, a plain x is the training set.
-            pairs.setdefault(
-                part or ("train" if pairs else None), (of_part[images], of_part[labels])
-            )
+        of_part = {PART_WORD.sub("", words_of(k)): k for k in reversed(keys) if part_of(k) == part}
+        images = find_heading(of_part, (*IMAGE_COLUMNS, "data", "arr0"))
+        labels = find_heading(of_part, (*LABEL_COLUMNS, "arr1"))
+        if images and labels:
+            part = part or ("train" if pairs else None)  # beside x_test, a plain x is for training
+            pairs.setdefault(part, (of_part[images], of_part[labels]))
     if not pairs:
         raise Unusable(
             f"its arrays are {', '.join(keys):.200}. Name them images and labels, or train_images, "

@@ -1,16 +1,25 @@
 """Parquet files of pictures, as the Hugging Face hub stores them."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
-from ..dataset import Dataset, Part
+from ..dataset import Dataset
 from ..groups import group_ids
 from ..request import Request
-from ..rows import Unusable, choose_columns, class_names, class_of, dataset_in_files, files_by_part
+from ..rows import (
+    Labels,
+    Unusable,
+    choose_columns,
+    class_names,
+    class_of,
+    dataset_in_files,
+    files_by_part,
+)
 
 _SHARD_NUMBER = r"(?i)\d+(-of-\d+)?(-[0-9a-f-]{8,})?(?=(\.\w+)?\.parquet$)"
 _ROWS_AT_ONCE = 64
@@ -21,9 +30,8 @@ def read_parquet(request: Request) -> Dataset | None:
     if not (files := _find_files(request)):
         return None
     paths, notes = files_by_part(request.folder, files, _SHARD_NUMBER)
-    labels: dict[Part | None, list[int | str | None]] = {}
-    image_columns, names, groups = {}, list[str](), list[tuple[str, ...]]()
-    first_columns = None
+    labels: Labels = defaultdict(list)
+    image_columns, names, first_columns = {}, list[str](), None
     for path, part in paths.items():
         with _opened(path) as file:
             schema = file.schema_arrow
@@ -38,10 +46,9 @@ def read_parquet(request: Request) -> Dataset | None:
             rows = file.read([columns.label, *columns.groups]).to_pylist()
         # Each file's own names where it has them, since two splits may number them differently.
         class_names, image_columns[path] = named.get(columns.label, names), columns.image
-        labels.setdefault(part, []).extend(
-            class_of(row[columns.label], class_names, part) for row in rows
-        )
-        groups += [group_ids({key: row[key] for key in columns.groups}) for row in rows]
+        for row in rows:
+            ids = group_ids({key: row[key] for key in columns.groups})
+            labels[part].append((class_of(row[columns.label], class_names, part), ids))
         names, first_columns = names or class_names, first_columns or columns
 
     def images() -> Iterator[bytes]:
@@ -51,7 +58,7 @@ def read_parquet(request: Request) -> Dataset | None:
                     for batch in file.iter_batches(_ROWS_AT_ONCE, [group], [column]):
                         yield from map(_content, batch.column(0).to_pylist())
 
-    return dataset_in_files(request, paths, labels, names, images, notes, first_columns, groups)
+    return dataset_in_files(request, paths, labels, names, images, notes, first_columns)
 
 
 def _find_files(request: Request) -> list[str]:

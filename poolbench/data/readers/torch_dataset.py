@@ -25,7 +25,7 @@ from ...seeding import seed_globally
 from ...storage import checksum
 from ..cache import CacheFile, Decoded, DecodedImage, cached_images
 from ..dataset import PART_NAMES, Dataset, Part
-from ..decoding import decoded_image, mixed_sizes, pixel_fingerprint, tolerant_pillow
+from ..decoding import decoded_image, pixel_fingerprint
 from ..groups import group_ids
 from ..rendering import channels_of, choose_rendering, needs_of, picture_of, render
 from ..request import Options
@@ -41,14 +41,6 @@ from ..rows import (
     dataset_of_rows,
     to_bytes,
 )
-
-
-def read_registered(entry: Registered, options: Options) -> Dataset:
-    with _seeded(), tolerant_pillow():
-        try:
-            return _read(entry, options)
-        except Unusable as problem:
-            raise InputError(f"data.source: {PLUGIN_PREFIX}{entry.name}: {problem}.") from None
 
 
 def unrepeatable(source: str) -> InputError:
@@ -73,7 +65,8 @@ def _seeded() -> Iterator[None]:
         np.random.set_state(numpy)
 
 
-def _read(entry: Registered, options: Options) -> Dataset:
+@_seeded()
+def read_registered(entry: Registered, options: Options) -> Dataset:
     source, resizing = PLUGIN_PREFIX + entry.name, options.resizing
     with _reporting(source):
         parts = _parts_of(entry.build())
@@ -81,34 +74,28 @@ def _read(entry: Registered, options: Options) -> Dataset:
         if 0 in lengths.values():
             raise Unusable("a Dataset is empty. Check its path, or leave it out")
         named = {part: _class_names(items) for part, items in parts.items()}
-    # Each split's own names where it has them, since an ImageFolder numbers just those it holds.
-    names: dict[Part | None, list[str]] = {}
     usual = next((items[None] for items in named.values() if items[None]), [])
-
-    rendering = options.rendering or Rendering()
-    needs, shapes, used_columns = {}, {}, dict[Part | None, Columns | None]()
+    rendering, needs, channels = options.rendering or Rendering(), {}, {}
+    names: dict[Part | None, list[str]] = {}
+    used_columns: dict[Part | None, Columns | None] = {}
 
     def read(part: Part | None, index: int) -> tuple[tuple[Row, bytes], Image.Image]:
         with _reporting(f"{source}, {part or 'Dataset'}[{index}]"):
             item = parts[part][index]
             image, label, group, columns = _fields(item, [*filter(None, named[part])], options)
             used_columns[part] = columns
+            # Each split's own names where it has them, since an ImageFolder numbers only its own.
             names[part] = (columns and named[part].get(columns.label)) or named[part][None] or usual
-            picture, row = (
-                _picture(image),
-                Row(part, index, class_of(label, names[part], part), group),
-            )
-            picture.load()  # so that both of the next lines see the same pixels
-            needs[row], shown = needs_of(picture), render(picture, rendering)
-        shapes[row] = channels_of(shown), *(resizing.size or (shown.height, shown.width))
+            picture = _picture(image)
+            row = Row(part, index, class_of(label, names[part], part), group)
+            needs[row], channels[row] = needs_of(picture), channels_of(picture)
+            shown = render(picture, rendering)
         return (row, pixel_fingerprint(shown)), shown
 
     fingerprints = dict(read(part, i)[0] for part, length in lengths.items() for i in range(length))
     rows = list(fingerprints)
-    if (
-        not options.rendering
-        and (chosen := choose_rendering(needs.values(), len(rows))) != rendering
-    ):
+    chosen = options.rendering or choose_rendering(needs.values(), len(rows))
+    if chosen != rendering:
         rendering = chosen
         fingerprints = {row: read(row.part, row.number)[0][1] for row in rows}
     version = checksum(ascii(fingerprints).encode())
@@ -125,9 +112,7 @@ def _read(entry: Registered, options: Options) -> Dataset:
 
     def cache_of(is_kept: list[bool]) -> CacheFile:
         kept = list(compress(rows, is_kept))
-        if len({shapes[row][1:] for row in kept}) > 1:
-            raise mixed_sizes()
-        decoded = Decoded(max(shapes[row] for row in kept), rendering, images(kept))
+        decoded = Decoded(max(channels[row] for row in kept), rendering, images(kept))
         origin = entry.file if entry.file.is_file() else Path.cwd()  # a notebook's cell is no file
         variant = repr((resizing, sorted({str(row.label) for row in kept}), rendering))
         return cached_images(origin, entry.name, version, variant, len(kept), lambda: decoded)
@@ -203,6 +188,7 @@ def _picture(image: Any) -> Image.Image:
         raise Unusable(
             f"its image is {picture.width}x{picture.height}. Give it 1 to {MAX_PIXELS:,} pixels"
         )
+    picture.load()  # so that `needs_of` and `render` see the same pixels
     return picture
 
 
