@@ -68,7 +68,7 @@ def _without_zeros(name: str) -> str:
 class PictureTable:
     root: Path  # the source's folder
     name: str  # its path from there
-    columns: dict[str, list[str]]  # by heading, which is "#2" for a second column without one
+    columns: dict[str, list[str]]  # by heading, or as "number 2" where a column has none
     file_columns: list[str]  # each names other pictures; the rows are read by the first
     one_hot: list[str]  # the columns that `ONE_HOT` is made of
     lines: list[int]  # of each row
@@ -102,7 +102,8 @@ class PictureTable:
         if self.headed_labels:
             others = [heading for heading in self.headed_labels if counts.get(heading)]
         elif len(others) > 1 or self.part in (None, "train"):  # a test table may be very short
-            others = [h for h in others if 1 < counts[h] <= max(len(self.lines) / 2, 2)]
+            most = max(len(self.lines) / 2, 2)
+            others = [h for h in others if h == ONE_HOT or 1 < counts[h] <= most]
         by_classes: dict[tuple[int, ...], str] = {}
         for heading in others:
             numbers: dict[str, int] = {}
@@ -165,7 +166,7 @@ def read_table(name: str, index: PictureIndex, file_column: str | None) -> Pictu
         # The last row above the data that is neither a title nor the id of a missing picture.
         if sum(map(bool, cells)) > 1 and not cell[-1:].isdigit():
             header, start = cells, number
-    headings = [h if h and h not in header[:n] else f"#{n + 1}" for n, h in enumerate(header)]
+    headings = [h if h and h not in header[:n] else f"number {n + 1}" for n, h in enumerate(header)]
     if file_column:
         places = [headings.index(named_column(headings, file_column, "data.file_column"))]
     rows = {

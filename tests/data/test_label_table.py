@@ -228,3 +228,10 @@ def test_a_name_may_fit_two_identical_files():
     root = folder(labels=table(row="00{n}.png,{label}"))
     shutil.copytree(root / "images/batch0", root / "images/Batch_0")
     assert labels_by_shade(load(root)) == LABELS
+
+
+def test_a_short_one_hot_table_is_read_beside_other_columns():
+    rows = [f"{file},{n}0,{['1,0,0', '0,1,0', '0,0,1'][n % 3]}" for n, file in enumerate(FILES)]
+    train, val = ("\n".join(["file,width,a,b,c", *half]) for half in (rows[:3], rows[3:]))
+    dataset = load(folder(train=train, val=val))
+    assert labels_by_shade(dataset) == [*"abcabc"] and dataset.is_validation.sum() == 3

@@ -93,8 +93,9 @@ def _pairs(keys: list[str]) -> dict[Part | None, tuple[str, str]]:
         images = find_heading(of_part, (*IMAGE_COLUMNS, "data", "arr0"))
         labels = find_heading(of_part, (*LABEL_COLUMNS, "arr1"))
         if images and labels:
-            part = part or ("train" if pairs else None)  # beside x_test, a plain x is for training
-            pairs.setdefault(part, (of_part[images], of_part[labels]))
+            arrays = of_part[images], of_part[labels]
+            # Beside x_test, a plain x is the training set.
+            pairs.setdefault(part or ("train" if pairs else None), arrays)
     if not pairs:
         raise Unusable(
             f"its arrays are {', '.join(keys):.200}. Name them images and labels, or train_images, "
