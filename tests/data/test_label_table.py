@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from samples import load, write_pictures
+from samples import blobs, load, save, write_pictures
 
 from poolbench.errors import InputError
 
@@ -235,3 +235,14 @@ def test_a_short_one_hot_table_is_read_beside_other_columns():
     train, val = ("\n".join(["file,width,a,b,c", *half]) for half in (rows[:3], rows[3:]))
     dataset = load(folder(train=train, val=val))
     assert labels_by_shade(dataset) == [*"abcabc"] and dataset.is_validation.sum() == 3
+
+
+def test_a_validation_table_whose_labels_are_unclear_is_refused():
+    for number in range(15):
+        save(blobs(number, side=12), Path(f"d/img/{number}.png"))
+    rows = [f"img/{number}.png,{'abc'[number % 3]}" for number in range(15)]
+    Path("d/train.csv").write_text("\n".join(["file,label", *rows[:12]]))
+    with_bytes = [f"{row},{700 + place}" for place, row in enumerate(rows[12:])]
+    Path("d/val.csv").write_text("\n".join(["file,kind,bytes", *with_bytes]))
+    with pytest.raises(InputError, match=r"val\.csv has no column that looks like labels"):
+        load("d")

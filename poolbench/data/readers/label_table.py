@@ -68,6 +68,10 @@ def read_label_tables_in_folder(request: Request) -> Dataset | None:
         heading = train.label_column(named)
         heading = train.one_hot[0] if heading == ONE_HOT else heading
         tables = [table for table in tables if table.part != "test" or _is_meant(table, heading)]
+        # Validation pictures have labels, so a table of them is read or refused, never passed over.
+        tables += [
+            t for t in found if t.part == "validation" and t not in tables and len(t.columns) > 1
+        ]
     # A list of a few pictures, such as a model's mistakes, is not the data.
     labelled = sum(part_of_folder(file) != "test" for file in pictures)
     if 2 * sum(len(table.lines) for table in tables) < labelled and not named:
