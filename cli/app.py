@@ -3,29 +3,25 @@
 import atexit
 import copy
 import errno
-import functools
 import gc
 import io
 import shlex
 import sys
 import traceback
-from collections.abc import Callable
 from contextlib import redirect_stdout
+from inspect import Parameter, Signature
 from typing import Annotated, Any, TextIO
 
 import typer
 from typer.core import TyperCommand
 
-from poolbench import __version__
+import poolbench
 from poolbench.config import packaged_configs
 from poolbench.errors import InputError, RunError
 from poolbench.machine import importing_quickly
 
-from .compare import compare
-from .evaluate import evaluate
+from . import compare, evaluate, profile, train
 from .output import say, show
-from .profile import profile
-from .train import train
 
 REGRESSION, BAD_INPUT, FAILED, INTERRUPTED = 1, 2, 3, 130
 
@@ -41,7 +37,7 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"poolbench {__version__}")
+        print(f"poolbench {poolbench.__version__}")
         raise typer.Exit
 
 
@@ -70,11 +66,13 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def _add(command: Callable[..., Any]) -> None:
-    @functools.wraps(command)
-    def run(**options: Any) -> None:
+def _add(name: str, help: str, parameters: list[Parameter]) -> None:
+    """A subcommand makes the Python call of its name, with the options that were given."""
+
+    def run(as_json: bool, **options: Any) -> None:
+        given = {keyword: value for keyword, value in options.items() if value not in (None, [])}
         try:
-            status = _run(command, options)
+            status = _run(name, given, as_json)
         except InputError as error:
             say(f"Error: {error}")
             status = BAD_INPUT
@@ -93,24 +91,25 @@ def _add(command: Callable[..., Any]) -> None:
             status = FAILED
         raise typer.Exit(status)
 
-    app.command(cls=_Command)(run)
+    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    app.command(name, cls=_Command, help=help)(run)
 
 
-def _run(command: Callable[..., Any], options: dict[str, Any]) -> int:
+def _run(name: str, options: dict[str, Any], as_json: bool) -> int:
     with importing_quickly():
         from poolbench.api.command import COMMAND
 
     token = COMMAND.set(shlex.join(["poolbench", *sys.argv[1:]]))
     try:
         with redirect_stdout(sys.stderr):  # whatever plugins print, stdout is for the result
-            result = command(**options)
+            result = getattr(poolbench, name)(**options)
     except RunError as error:
         if error.result:
-            show(error.result, options["as_json"])
+            show(error.result, as_json)
         raise
     finally:
         COMMAND.reset(token)
-    show(result, options["as_json"])
+    show(result, as_json)
     if not (gate := getattr(result, "gate", None)) or gate.passed:
         return 0
     if getattr(gate, "too_noisy", False):
@@ -119,7 +118,7 @@ def _run(command: Callable[..., Any], options: dict[str, Any]) -> int:
 
 
 for _command in (train, evaluate, profile, compare):
-    _add(_command)
+    _add(_command.__name__.rpartition(".")[2], _command.HELP, _command.PARAMETERS)
 
 
 class _ClosablePipe(io.FileIO):

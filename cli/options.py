@@ -1,7 +1,8 @@
-"""The options that subcommands share."""
+"""The options that subcommands share. Each has the name of the Python keyword that it fills."""
 
+from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -13,99 +14,51 @@ DATA_HELP = f"A path, or one of: {', '.join(NAMED_DATA)}."
 MODEL_HELP = "A network: resnet, timm:resnet18, torchvision:vgg11."
 
 
-def option(*names: str, help: str, metavar: str | None = None, **limits: Any) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, show_default=False, **limits)
+def argument(keyword: str, usage: str, kind: Any, help: str) -> Parameter:
+    """It is optional if `usage` is in brackets."""
+    default = None if usage.startswith("[") else ...
+    declared = typer.Argument(default, metavar=usage, help=help, show_default=False)
+    return Parameter(keyword, Parameter.KEYWORD_ONLY, default=declared, annotation=kind)
 
 
-Pools = Annotated[
-    list[str] | None,
-    option(
-        "--pool",
-        metavar="POOLS",
-        help="A word starts a pool, key=value tunes it: max,regularized,window=5.",
-    ),
-]
-Data = Annotated[str | None, option("--data", metavar="DATA", help=DATA_HELP)]
-Model = Annotated[str | None, option("--model", metavar="MODEL", help=MODEL_HELP)]
-Epochs = Annotated[
-    int | None, option("--epochs", metavar="N", help="The most epochs to train for.")
-]
-Settings = Annotated[
-    list[str] | None,
-    option("--set", metavar="KEY=VALUE", help="Any config key, such as train.lr=1e-4."),
-]
-Device = Annotated[
-    str,
-    option("--device", metavar="DEVICE", help="cpu, cuda, cuda:N or mps. Default: cuda, or cpu."),
-]
-Threads = Annotated[
-    int | None,
-    option("--threads", min=1, max=1024, metavar="N", help="CPU threads. Default: PyTorch's."),
-]
-Jobs = Annotated[
-    int | None,
-    option(
-        "--jobs",
-        min=1,
-        max=1024,
-        metavar="N",
-        help="Train N runs at once. Default: one a core, as memory allows; on a GPU, one.",
-    ),
-]
-Scheduler = Annotated[
-    str | None,
-    option(
-        "--scheduler",
-        metavar="ADDRESS",
-        help="Train on this Dask scheduler's workers, with --threads (default 1) for each run.",
-    ),
-]
-PluginFiles = Annotated[
-    list[Path] | None,
-    option(
-        "--plugin", metavar="FILE", help="A Python file that registers pools, networks or data."
-    ),
-]
-AsJson = Annotated[
-    bool, option("--json", help="Print one JSON object, and nothing else, on stdout.")
-]
-DryRun = Annotated[bool, option("--dry-run", help="Show the plan and the whole config, and stop.")]
+def option(keyword: str, usage: str, kind: Any, help: str, **limits: Any) -> Parameter:
+    """`usage` is as the help shows it, such as `--out DIR`."""
+    flag, _, value = usage.partition(" ")
+    declared = typer.Option(None, flag, metavar=value or None, help=help, **limits)
+    return Parameter(keyword, Parameter.KEYWORD_ONLY, default=declared, annotation=kind)
 
-# The gates.
-AgainstPython = Annotated[
-    str | None,
-    option("--against", metavar="PYTHON", help="Time in turns with that interpreter's poolbench."),
-]
-AgainstPlugins = Annotated[
-    list[Path] | None,
-    option("--against-plugin", metavar="FILE", help="Time in turns with this old plugin."),
-]
-Baseline = Annotated[
-    Path | None, option("--baseline", metavar="FILE", help="Judge against this stored result.")
-]
-Threshold = Annotated[
-    str | None, option("--threshold", metavar="N%", help="The slowdown that fails. Default: 10%.")
-]
-MemoryThreshold = Annotated[
-    str | None,
-    option("--memory-threshold", metavar="N%", help="The memory growth that fails. Default: 10%."),
-]
-Margin = Annotated[
-    float | None,
+
+POOLS = option(
+    "pools",
+    "--pool POOLS",
+    list[str],
+    "A word starts a pool, key=value tunes it: max,regularized,window=5.",
+)
+DATA = option("data", "--data DATA", str, DATA_HELP)
+MODEL = option("model", "--model MODEL", str, MODEL_HELP)
+EPOCHS = option("epochs", "--epochs N", int, "The most epochs to train for.")
+SETTINGS = option(
+    "settings", "--set KEY=VALUE", list[str], "Any config key, such as train.lr=1e-4."
+)
+MARGIN = option(
+    "margin",
+    "--margin POINTS",
+    float,
+    "The difference that still counts as same. Default: a tenth of the baseline's error, at most "
+    "0.5.",
+)
+BASELINE = option("baseline", "--baseline FILE", Path, "Judge against this stored result.")
+FAIL_ON = option("fail_on", "--fail-on VERDICT", str, "unclear: also fail what stays undecided.")
+
+OF_EVERY_COMMAND = [
+    option("device", "--device DEVICE", str, "cpu, cuda, cuda:N or mps. Default: cuda, or cpu."),
+    option("threads", "--threads N", int, "CPU threads. Default: PyTorch's.", min=1, max=1024),
     option(
-        "--margin",
-        metavar="POINTS",
-        help="The difference that still counts as same. Default: a tenth of the baseline's "
-        "error, at most 0.5.",
+        "plugins",
+        "--plugin FILE",
+        list[Path],
+        "A Python file that registers pools, networks or data.",
     ),
-]
-FailOn = Annotated[
-    str | None,
-    option("--fail-on", metavar="VERDICT", help="unclear: also fail what stays undecided."),
-]
-HistoryFolder = Annotated[
-    Path | None, option("--history", metavar="DIR", help="Add the result there, and plot it all.")
-]
-Commit = Annotated[
-    str | None, option("--commit", metavar="COMMIT", help="For --history. Default: git's HEAD.")
+    option("as_json", "--json", bool, "Print one JSON object, and nothing else, on stdout."),
+    option("dry_run", "--dry-run", bool, "Show the plan and the whole config, and stop."),
 ]
