@@ -3,7 +3,7 @@
 from ..results.gate import GatedMeasure
 from ..results.study import Study
 from . import formats
-from .gate import WORST_FIRST, Check, Findings, side_notes, skipped_checks, tally, unmatched_notes
+from .gate import WORST_FIRST, Check, Findings, side_notes, skipped_checks, tally
 from .headline import at_chance
 from .markdown import Table
 
@@ -35,7 +35,7 @@ def accuracy_findings(study: Study) -> Findings:
     return Findings(
         title=f"{study.name}: accuracy gate",
         headline=" ".join([*headline, at_chance(study)]).strip(),
-        notes=[*dict.fromkeys(notes), *unmatched_notes(gate)],
+        notes=list(dict.fromkeys(notes)),
         table=Table(["Pool", "Verdict", "Difference, points", "Old", "New"], rows, text_columns=2),
         method="Each pool is paired with its own stored seeds. Same means that the 95% interval is "
         f"within {margin}, or that no answer has changed. Otherwise worse or better is significant "

@@ -1,16 +1,16 @@
 """What qualifies a comparison's result. Many notes of one kind are merged into one."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ..results.base import MIN_IMAGES
-from ..results.study import Contrast, Judged, RunOutcome, Study
+from ..results.study import Contrast, RunOutcome, Study
 from . import formats, tuning
-from .measures import further_measures
+from .grouping import grouped
+from .measures import decided, further_measures
 
 LEVEL_GAIN = 0.01  # of accuracy over the last quarter of the epochs
-MOST_APART = 2  # contrasts that get a note each
-MOST_NAMED = 3  # leaks, errors and needs
+MOST_NAMED = 3  # leaks, sizes, errors and needs
 
 
 def warnings(study: Study) -> list[str]:
@@ -49,17 +49,9 @@ def qualifications(study: Study) -> list[str]:
             f"Each seed's score is over {folds} folds. Their training sets overlap, so the "
             "intervals are widened by Nadeau and Bengio's correction."
         )
-    kinds = (
-        not_converged,
-        _sizes,
-        _other_differences,
-        _unpaired,
-        _corrected,
-        failures,
-        _untimed,
-    )
-    for kind in (*kinds, tuning.notes, _further_verdicts, _needs):
+    for kind in (not_converged, _unequal_runs, _corrected, failures, _untimed, tuning.notes):
         notes += kind(study)
+    notes += [*decided(further_measures(study)), *_needs(study)]
     if len(study.environments) > 1:
         notes.append("The runs were made with different software or hardware, listed at the end.")
     return list(dict.fromkeys(notes))
@@ -67,17 +59,6 @@ def qualifications(study: Study) -> list[str]:
 
 def not_converged(study: Study) -> Iterator[str]:
     return _still_recovering(study) if study.pretrained else _still_learning(study)
-
-
-def _pair(contrast: Judged) -> str:
-    return f"{contrast.candidate} and {contrast.baseline}"
-
-
-def _pairs(contrasts: Sequence[Judged]) -> str:
-    by_baseline: dict[str, list[str]] = {}
-    for contrast in contrasts:
-        by_baseline.setdefault(contrast.baseline, []).append(contrast.candidate)
-    return "; ".join(f"{', '.join(names)} against {base}" for base, names in by_baseline.items())
 
 
 def _still_learning(study: Study) -> Iterator[str]:
@@ -103,52 +84,36 @@ def _still_recovering(study: Study) -> Iterator[str]:
         )
 
 
-def _sizes(study: Study) -> Iterator[str]:
-    unequal = [c for c in study.contrasts if all(c.parameters) and len(set(c.parameters)) > 1]
-    by_baseline: dict[str, list[str]] = {}
-    for contrast in unequal:
-        ours, theirs = contrast.parameters
-        if len(unequal) <= MOST_APART:
-            sizes = f"{ours:,} and {theirs:,} parameters"
-            yield f"The models of {_pair(contrast)} differ in size: {sizes}."
-        else:
-            baseline = f"{contrast.baseline} has {theirs:,} parameters"
-            by_baseline.setdefault(baseline, []).append(f"{contrast.candidate} has {ours:,}")
-    for baseline, others in by_baseline.items():
-        yield f"Some models differ in size. Where {baseline}, {'; '.join(others)}."
-
-
-def _other_differences(study: Study) -> Iterator[str]:
+def _unequal_runs(study: Study) -> Iterator[str]:
+    """How the two pools of a contrast differ in size, in other settings, and in their seeds."""
+    sizes = [
+        f"{c.parameters[0]:,} and {c.parameters[1]:,} parameters for {formats.pairs([c])}"
+        for c in study.contrasts
+        if all(c.parameters) and len(set(c.parameters)) > 1
+    ]
+    if sizes:
+        yield f"Some models differ in size: {formats.first_few(sizes, MOST_NAMED, '; ')}."
     tuned = {"train.lr"} if study.tuning else set()  # which the main table shows
-    alike: dict[str, list[Contrast]] = {}
-    for contrast in study.contrasts:
+
+    def settings(contrast: Contrast) -> str:
         differing = contrast.other_differences.items()
-        listed = "; ".join(f"{key} ({a} and {b})" for key, (a, b) in differing if key not in tuned)
-        alike.setdefault(listed, []).append(contrast)
-    for listed, contrasts in alike.items():
-        if listed and len(contrasts) > MOST_APART:
-            yield f"Candidate and baseline differ in {listed} for {_pairs(contrasts)}."
-        elif listed:
-            yield from (f"The runs of {_pair(c)} differ in {listed}." for c in contrasts)
+        return "; ".join(f"{key} ({a} and {b})" for key, (a, b) in differing if key not in tuned)
 
-
-def _unpaired(study: Study) -> Iterator[str]:
-    alike: dict[str, list[Contrast]] = {}
-    for contrast in study.contrasts:
-        if contrast.unpaired_seeds:
-            alike.setdefault(", ".join(map(str, contrast.unpaired_seeds)), []).append(contrast)
-    for seeds, contrasts in alike.items():
-        yield (
-            f"Judging {_pairs(contrasts)} leaves out seeds that they did not both finish: {seeds}."
-        )
+    for listed, contrasts in grouped(study.contrasts, settings).items():
+        if listed:
+            yield f"The runs of {formats.pairs(contrasts)} differ in {listed}."
+    by_seeds = grouped(study.contrasts, lambda c: ", ".join(map(str, c.unpaired_seeds)))
+    for seeds, contrasts in by_seeds.items():
+        if seeds:
+            pairs = formats.pairs(contrasts)
+            yield f"Judging {pairs} leaves out seeds that they did not both finish: {seeds}."
 
 
 def _corrected(study: Study) -> Iterator[str]:
     if lost := [c for c in study.contrasts if c.verdict == "unclear" and c.p < study.alpha]:
         yield (
-            f"For {_pairs(lost)}, the interval excludes zero, but does not survive the "
-            f"correction for judging {len(study.contrasts) + study.other_contrasts} contrasts "
-            "at once."
+            f"For {formats.pairs(lost)}, the interval excludes zero, but does not survive the "
+            f"correction for {len(study.contrasts) + study.other_contrasts} contrasts at once."
         )
 
 
@@ -167,33 +132,12 @@ def failures(study: Study) -> Iterator[str]:
 
 
 def _untimed(study: Study) -> Iterator[str]:
-    for reason in dict.fromkeys(study.untimed.values()):
-        names = [name for name, cause in study.untimed.items() if cause == reason]
+    for reason, names in grouped(study.untimed, study.untimed.get).items():
         yield f"There is no timing of {', '.join(names)}: {reason}"
 
 
-def _further_verdicts(study: Study) -> Iterator[str]:
-    findings = []
-    for measure, result in further_measures(study).items():
-        decided = [
-            f"{verdict} for {_pairs(own)}"
-            for verdict in ("better", "worse")
-            if (own := [judged for judged in result.contrasts if judged.verdict == verdict])
-        ]
-        if decided:
-            findings.append(f"In {measure.title.lower()}, the verdict is {', and '.join(decided)}.")
-    if findings:
-        yield " ".join(findings)
-
-
 def _needs(study: Study) -> Iterator[str]:
-    unclear = [contrast for contrast in study.contrasts if contrast.needs]
-    if len(unclear) > MOST_NAMED:
-        limited = sum(bool(c.needs and c.needs.limit == "test set") for c in unclear) or "none"
-        yield (
-            f"Of {len(unclear)} unclear verdicts, the test set is the limit for {limited}. "
-            "The report's Accuracy table has the seeds and images that each would need."
-        )
-    elif unclear:
-        listed = "; ".join(f"{formats.needs(c)} for {_pairs([c])}" for c in unclear)
+    needs = [f"{formats.needs(c)} for {formats.pairs([c])}" for c in study.contrasts if c.needs]
+    if needs:
+        listed = formats.first_few(needs, MOST_NAMED, "; ")
         yield f"To settle what is unclear, a new study would likely need {listed}."

@@ -12,6 +12,7 @@ from .figures.canvas import Look
 from .figures.confusions import confusions
 from .figures.curves import pair_confusions
 from .markdown import MOST_COLUMNS, Markdown, Table, render
+from .measures import verdict_row
 
 MOST_LISTED = 40
 
@@ -68,9 +69,7 @@ def change_table(snapshot: Snapshot) -> Table:
 
 
 def group_table(snapshot: Snapshot) -> Table:
-    rows = [[judged.group, *formats.verdict_cells(judged)] for judged in snapshot.groups]
-    header = ["Classes", "Candidate", "Baseline", "Verdict", "Difference, points", "p after Holm"]
-    return Table(header, rows, text_columns=4)
+    return Table.of([{"Classes": j.group} | verdict_row(j) for j in snapshot.groups], 4)
 
 
 def pair_table(pairs: list[ClassPair]) -> Table:
@@ -86,7 +85,9 @@ def pair_table(pairs: list[ClassPair]) -> Table:
     rows = [
         [
             " and ".join(pair.classes),
-            *formats.verdict_cells(judged)[:3],
+            judged.candidate,
+            judged.baseline,
+            formats.verdict(judged),
             f"{mean_count(pair, judged.candidate)} and {mean_count(pair, judged.baseline)}",
             more_confused(pair, judged.difference),
             formats.corrected_p(judged),

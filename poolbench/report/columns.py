@@ -24,7 +24,7 @@ class TableEntry:
 
 def main_table(study: Study) -> Table:
     rows = [{entry.title: entry.text for entry in row if entry.title} for row in _rows(study)]
-    return Table([*rows[0]], [[*row.values()] for row in rows], 3 if study.tuning else 2)
+    return Table.of(rows, text_columns=3 if study.tuning else 2)
 
 
 def csv_rows(study: Study, column: Column | None = None) -> list[Row]:

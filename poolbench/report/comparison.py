@@ -6,30 +6,20 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..results.base import Interval
-from ..results.measures import BALANCED, MEASURE_TEXTS
+from ..results.measures import BALANCED, MEASURE_FIGURES, MEASURE_TEXTS
 from ..results.run import Run
 from ..results.spec import Settings
 from ..results.study import PoolResult, SeedResult, Study
 from ..results.suite import Column
 from ..storage import digest
-from . import (
-    caveats,
-    ci,
-    classes,
-    columns,
-    exports,
-    formats,
-    headline,
-    measures,
-    pictures,
-    timing,
-    tuning,
-)
+from . import caveats, ci, classes, columns, exports, formats, headline, pictures, timing, tuning
 from .accuracy_gate import accuracy_findings
 from .figures import cost, curves, forest
 from .figures.canvas import Look, assign_looks
 from .folder import CI_FILES, Output, figure_patterns
+from .grouping import grouped
 from .markdown import MOST_COLUMNS, Table, write_report
+from .measures import further_measures, level_table, verdict_row, verdict_table
 
 SUMMARY = "summary.json"
 MOST_LINES = 6  # in one panel of a figure
@@ -41,17 +31,10 @@ def comparison_output(folder: Path, study: Study | None = None) -> Output:
     """With the `study` to write, it sets aside the evaluations of other runs."""
     by_epoch = [f"confusions-epoch-{'[0-9]' * digits}" for digits in range(1, 7)]
     figures = ["convergence", "forest", "accuracy-latency", "pairs", "confusions", *by_epoch]
-    figures += [
-        *pictures.FIGURES,
-        *(measure.figure for measure in MEASURE_TEXTS.values() if measure.figure),
-    ]
+    figures += [*pictures.FIGURES, *MEASURE_FIGURES]
     files = [SUMMARY, exports.CSV, exports.LATEX, *CI_FILES, *figure_patterns(*figures)]
-    return Output(
-        folder / "report.md",
-        "comparison",
-        files,
-        _outdated_folder(folder, study) if study else None,
-    )
+    outdated = _outdated_folder(folder, study) if study else None
+    return Output(folder / "report.md", "comparison", files, outdated)
 
 
 def _outdated_folder(folder: Path, study: Study) -> Path | None:
@@ -73,12 +56,12 @@ def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> No
     findings = accuracy_findings(study) if study.gate else None
     if findings:
         ci.write_findings(folder, findings)
-    looks = assign_looks([pool.name for pool in study.pools])
+    figures, looks = folder / "figures", assign_looks([pool.name for pool in study.pools])
     scored = [pool for pool in study.pools if pool.per_class]
     if scored:
-        _draw(folder / "figures", study, scored, looks)
+        _draw(figures, study, scored, looks)
 
-    balanced = study.measures.get(BALANCED)
+    balanced, further = study.measures.get(BALANCED), further_measures(study)
     write_report(
         folder / "report.md",
         "comparison",
@@ -93,29 +76,23 @@ def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> No
         caveats=caveats.qualifications(study),
         main_table=columns.main_table(study),
         contrasts=_contrast_table(study),
-        balanced=balanced
-        and measures.verdict_table(balanced.contrasts, MEASURE_TEXTS[BALANCED].title),
+        balanced=balanced and verdict_table(balanced.contrasts, MEASURE_TEXTS[BALANCED].title),
         about_balanced=MEASURE_TEXTS[BALANCED].description,
         seeds=_seed_table(study).in_parts(MOST_COLUMNS),
         tuning=tuning.table(study),
-        levels=measures.level_table(study),
-        measures={
-            measure: measures.verdict_table(result.contrasts, measure.title)
-            for measure, result in measures.further_measures(study).items()
-        },
+        levels=level_table({pool.name: pool.accuracy for pool in study.pools}, further),
+        measures={m: verdict_table(result.contrasts, m.title) for m, result in further.items()},
         convergence=_convergence_table(study),
-        areas=measures.verdict_table([c.convergence for c in study.contrasts], "area"),
+        areas=verdict_table([c.convergence for c in study.contrasts], "area"),
         costs=timing.overview_tables(study.profile) if study.profile else {},
         sizes=_size_table(study),
         recovery=_recovery_table(study) if study.pretrained else None,
-        objective_section=SECTIONS[study.objective](folder / "figures", study, looks)
-        if scored
-        else "",
+        objective_section=SECTIONS[study.objective](figures, study, looks) if scored else "",
         settings=settings_table(study.pools[0].settings),
         scored=bool(scored),
         clocks=study.profile and any(case.clock for case in study.profile.cases),
         timed=any(pool.cost.layer or pool.cost.network for pool in scored),
-        pictures=pictures.draw_pictures(folder / "figures", pictured, "initial", looks),
+        pictures=pictures.draw_pictures(figures, pictured, "initial", looks),
     )
 
 
@@ -124,14 +101,13 @@ def _draw(folder: Path, study: Study, scored: list[PoolResult], looks: dict[str,
         title: {p.name: p.curves for p in members} for title, members in _panels(scored).items()
     }
     curves.convergence(folder / "convergence.png", rows, looks, study.target)
-    for measure, result in measures.further_measures(study).items():
+    for measure, result in further_measures(study).items():
         if result.strengths:
-            groups = [
-                {p.name: [p.accuracy, *result.pools[p.name].by_strength] for p in members}
-                for members in _panels(
-                    [pool for pool in scored if pool.name in result.pools]
-                ).values()
-            ]
+            measured = [pool for pool in scored if pool.name in result.pools]
+            groups = {
+                title: {p.name: [p.accuracy, *result.pools[p.name].by_strength] for p in members}
+                for title, members in _panels(measured).items()
+            }
             curves.by_strength(folder / f"{measure.figure}.png", result.strengths, groups, looks)
     if study.contrasts:
         forest.forest(folder / "forest.png", {"Test accuracy": [*study.contrasts]})
@@ -159,10 +135,9 @@ def _panels(pools: list[PoolResult]) -> dict[str, list[PoolResult]]:
     A grid gets a panel for each kernel and stride, if each then has several pools. Otherwise many
     pools are split over several panels, each with the baseline.
     """
-    panels: dict[str, list[PoolResult]] = {}
-    for pool in pools:
-        title = f"kernel {pool.settings['pool.kernel']}, stride {pool.settings['pool.stride']}"
-        panels.setdefault(title, []).append(pool)
+    panels = grouped(
+        pools, lambda p: f"kernel {p.settings['pool.kernel']}, stride {p.settings['pool.stride']}"
+    )
     if len(panels) > 1 and all(1 < len(own) <= MOST_LINES for own in panels.values()):
         return panels
     if len(pools) <= MOST_LINES:
@@ -179,35 +154,24 @@ def _panels(pools: list[PoolResult]) -> dict[str, list[PoolResult]]:
 
 def _contrast_table(study: Study) -> Table:
     losses = {pool.name: formats.number(pool.loss.mean) for pool in study.pools}
-    rows = [
-        [
-            *formats.verdict_cells(contrast),
-            formats.margin([contrast]),
-            formats.needs(contrast),
-            f"{losses[contrast.candidate]} and {losses[contrast.baseline]}",
-            formats.signed_interval(contrast.loss_difference, decimals=3),
-        ]
-        for contrast in study.contrasts
-    ]
-    header = ["Candidate", "Baseline", "Verdict", "Difference, points", "p after Holm"]
-    return Table(
-        [*header, "Margin", "To settle it", "Test losses", "Their difference"], rows, text_columns=3
-    )
+    rows = [verdict_row(contrast) for contrast in study.contrasts]
+    for row, contrast in zip(rows, study.contrasts, strict=True):
+        row["Test losses"] = f"{losses[contrast.candidate]} and {losses[contrast.baseline]}"
+        row["Their difference"] = formats.signed_interval(contrast.loss_difference, decimals=3)
+    return Table.of(rows, text_columns=3)
 
 
 def _convergence_table(study: Study) -> Table:
-    rows = []
-    for pool in study.pools:
-        to_target, finished = pool.to_target, sum(s.accuracy is not None for s in pool.seeds)
-        rows.append(
-            [
-                pool.name,
-                formats.percent_interval(pool.area_under_curve),
-                f"{finished - to_target.missed} of {len(pool.seeds)}",
-                "never" if to_target.seconds is None else formats.duration(to_target.seconds),
-                formats.duration(pool.seconds_per_epoch),
-            ]
-        )
+    rows = [
+        [
+            pool.name,
+            formats.percent_interval(pool.area_under_curve),
+            f"{len(pool.accuracies) - pool.to_target.missed} of {len(pool.seeds)}",
+            "never" if pool.to_target.seconds is None else formats.duration(pool.to_target.seconds),
+            formats.duration(pool.seconds_per_epoch),
+        ]
+        for pool in study.pools
+    ]
     header = ["Pool", "Area under the curve", "Reached the target", "Time to it", "Time an epoch"]
     return Table(header, rows)
 
@@ -257,16 +221,11 @@ def settings_table(settings: Settings) -> Table:
     hidden = {"data.test", "pool.code", unused}
     hidden |= set() if settings.get("train.schedule") == "step" else {"train.gamma"}
     hidden |= {"pool.kernel", "pool.stride"} if settings.get("library") else {"model.sites"}
-    shown = {
-        key: value
-        for key, value in settings.items()
-        if key not in hidden and value not in (None, [])
-    }
-    rows = []
-    for section in ("data", "model", "pool", "train"):
-        in_section = (
-            f"{key} {value}" for key, value in shown.items() if key.startswith(f"{section}.")
-        )
-        rows.append([section, ", ".join(text.partition(".")[2] for text in in_section)])
+    sections: dict[str, list[str]] = {"data": [], "model": [], "pool": [], "train": []}
+    for key, value in settings.items():
+        section, _, name = key.partition(".")
+        if section in sections and key not in hidden and value not in (None, []):
+            sections[section].append(f"{name} {value}")
+    rows = [[section, ", ".join(texts)] for section, texts in sections.items()]
     rows += [["library", str(settings["library"])]] if settings.get("library") else []
     return Table(["Section", "Settings"], rows, text_columns=2)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from ..config.schema import MAX_SEEDS
 from ..results.base import ALPHA, Interval
@@ -10,6 +11,7 @@ from ..results.environment import Environment, Versions
 from ..results.gate import GatedMeasure
 from ..results.profile import CLOCKS, Clock
 from ..results.study import BrokenRuns, Judged
+from .grouping import grouped
 
 MISSING = "n/a"
 LAYOUTS = {"nchw": "NCHW", "channels_last": "channels_last"}
@@ -70,14 +72,8 @@ def ratio(value: float) -> str:
     return f"{value:.2f}" if value < 10 else number(value)
 
 
-def ratio_interval(estimate: Interval) -> str:
-    return interval(
-        Interval(mean=estimate.mean) if estimate.low == estimate.high else estimate, ratio
-    )
-
-
-def time_and_ratio(seconds: float, to_max: Interval) -> str:
-    return f"{duration(seconds)} ({interval(Interval(mean=to_max.mean), ratio)}x)"
+def time_and_ratio(seconds: float, to_max: Interval | None) -> str:
+    return duration(seconds) + (f" ({ratio(to_max.mean)}x)" if to_max and to_max.mean else "")
 
 
 def with_clock(title: str, clock: Clock | None) -> str:
@@ -109,19 +105,23 @@ def margin(contrasts: Iterable[Judged | GatedMeasure]) -> str:
 
 def margins_by_task(contrasts: Mapping[str, Sequence[Judged]]) -> str:
     """What `same` means, by task or by measure where that differs. Empty without contrasts."""
-    names: dict[str, list[str]] = {}
-    for name in filter(contrasts.get, contrasts):
-        names.setdefault(margin(contrasts[name]), []).append(name)
-    listed = "; ".join(f"{text} for {', '.join(tasks)}" for text, tasks in names.items())
-    return (
-        f"The same means within {listed if len(names) > 1 else next(iter(names))}." if names else ""
+    names = grouped(filter(contrasts.get, contrasts), lambda name: margin(contrasts[name]))
+    if len(names) > 1:
+        return f"The same means within {for_each(names)}."
+    return f"The same means within {next(iter(names))}." if names else ""
+
+
+def for_each(names: Mapping[Any, list[str]]) -> str:
+    """Such as `2 for max, avg; 4 for blur`."""
+    return "; ".join(f"{value} for {', '.join(group)}" for value, group in names.items())
+
+
+def pairs(contrasts: Iterable[Judged]) -> str:
+    """Such as `avg, blur against max`."""
+    return "; ".join(
+        f"{', '.join(marked(c.candidate, c.broken_runs) for c in group)} against {baseline}"
+        for baseline, group in grouped(contrasts, lambda judged: judged.baseline).items()
     )
-
-
-def verdict_cells(judged: Judged) -> list[str]:
-    """Candidate, baseline, verdict, difference in points and corrected p."""
-    names = [judged.candidate, judged.baseline, verdict(judged)]
-    return [*names, points_interval(judged.difference), corrected_p(judged)]
 
 
 def verdict_and_difference(judged: Judged) -> str:

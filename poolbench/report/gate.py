@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..results.gate import Gate, GateSide
+from . import formats
 from .markdown import Table
 
 MOST_NAMED = 10
@@ -23,7 +24,8 @@ class Check:
     def of(cls, name: str, verdict: str, fails: bool, detail: str) -> "Check":
         if fails:
             return cls(name, "failed", f"{verdict}: {detail}")
-        return cls(name, "skipped" if verdict == "unclear" else "passed", f"{verdict}: {detail}")
+        is_unclear = verdict.startswith("unclear")
+        return cls(name, "skipped" if is_unclear else "passed", f"{verdict}: {detail}")
 
 
 @dataclass(frozen=True)
@@ -65,21 +67,17 @@ def side_notes(gate: Gate) -> list[str]:
     notes = [f"Old: {_describe(old)}.", f"New: {_describe(new)}."]
     if old.torch != new.torch:
         notes.append(f"torch was {old.torch} and is {new.torch}, which may explain a change.")
-    if changed := [name for name, mark, *_ in file_table(gate).rows if mark]:
-        notes.append(f"Files that differ: {_some(changed)}.")
+    lists = {
+        "Files that differ": [name for name, mark, *_ in file_table(gate).rows if mark],
+        "New, and so not judged": gate.new,
+        "Vanished": gate.vanished,
+    }
+    for title, names in lists.items():
+        if names:
+            notes.append(f"{title}: {formats.first_few(names, MOST_NAMED, '; ')}.")
     return notes
-
-
-def unmatched_notes(gate: Gate) -> list[str]:
-    lists = {"New, and so not judged": gate.new, "Vanished": gate.vanished}
-    return [f"{title}: {_some(names)}." for title, names in lists.items() if names]
 
 
 def skipped_checks(gate: Gate) -> list[Check]:
     lists = {"new": gate.new, "vanished": gate.vanished}
     return [Check(name, "skipped", why) for why, names in lists.items() for name in names]
-
-
-def _some(names: list[str]) -> str:
-    rest = len(names) - MOST_NAMED
-    return "; ".join(names[:MOST_NAMED]) + (f"; and {rest:,} more" if rest > 0 else "")

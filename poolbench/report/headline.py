@@ -6,6 +6,7 @@ from ..results.base import MIN_IMAGES, MIN_SEEDS, Interval
 from ..results.measures import BALANCED
 from ..results.study import Judged, Study
 from . import formats, tuning
+from .grouping import grouped
 
 MOST_IN_TURN = 4  # more pools than this are grouped by their verdicts
 
@@ -28,13 +29,8 @@ def _sentences(levels: dict[str, Interval], contrasts: Sequence[Judged], setting
         [(name, level)] = levels.items()
         return [f"{name}, the only pool, scores {formats.percent_interval(level)}{setting}."]
     sentences = []
-    for baseline in dict.fromkeys(contrast.baseline for contrast in contrasts):
-        against_it = [contrast for contrast in contrasts if contrast.baseline == baseline]
-        findings = (
-            [*map(_finding, against_it)]
-            if len(against_it) <= MOST_IN_TURN
-            else _by_verdict(against_it)
-        )
+    for baseline, group in grouped(contrasts, lambda contrast: contrast.baseline).items():
+        findings = map(_finding, group) if len(group) <= MOST_IN_TURN else _by_verdict(group)
         mean = levels[baseline].mean
         score = "no run finished" if mean is None else formats.percent(mean) + setting
         sentences.append(f"Against {baseline} ({score}), {'; '.join(findings)}.")
@@ -66,10 +62,10 @@ def _by_verdict(contrasts: list[Judged]) -> list[str]:
     for verdict in ("better", "worse"):
         group = [contrast for contrast in contrasts if contrast.verdict == verdict]
         group.sort(key=lambda contrast: -abs(contrast.difference.mean or 0))
-        names = (formats.marked(c.candidate, c.broken_runs) for c in group)
         gaps = [
-            f"{name} at {formats.points_interval(c.difference)}"
-            for name, c in zip(names, group, strict=True)
+            f"{formats.marked(c.candidate, c.broken_runs)} at "
+            + formats.points_interval(c.difference)
+            for c in group
         ]
         listed = f": {formats.first_few(gaps, MOST_IN_TURN)}" if gaps else ""
         findings.append(f"{are(len(group))} {verdict}{listed}")
@@ -93,7 +89,7 @@ def at_chance(study: Study) -> str:
     counts = {pool.name: len(pool.seeds_at_chance) for pool in study.pools}
     if not any(counts.values()):
         return ""
-    finished = sum(seed.accuracy is not None for pool in study.pools for seed in pool.seeds)
+    finished = sum(len(pool.accuracies) for pool in study.pools)
     whose = "No run is"
     if (flagged := sum(counts.values())) < finished:
         verb = "is" if flagged == 1 else "are"
@@ -106,7 +102,7 @@ def at_chance(study: Study) -> str:
 
 def covers_seeds(study: Study) -> bool:
     """Whether every pool's interval covers its seeds, beside the test set."""
-    seeds = (sum(seed.accuracy is not None for seed in pool.seeds) for pool in study.pools)
+    seeds = (len(pool.accuracies) for pool in study.pools)
     return (study.data.test_groups or study.data.test) >= MIN_IMAGES and 1 not in seeds
 
 
@@ -139,13 +135,8 @@ def tally(study: Study) -> str:
 
 
 def _whose(counts: dict[str, int]) -> str:
-    some = {name: number for name, number in counts.items() if number}
-    if len(some) <= MOST_IN_TURN:
-        return ", ".join(f"{name}: {number}" for name, number in some.items())
-    if len(set(counts.values())) == 1:
-        return f"{max(counts.values())} of every pool"
+    by_number = grouped(filter(counts.get, counts), counts.get)
     return "; ".join(
-        f"{', '.join(names)}: {number}{' each' * (len(names) > 1)}"
-        for number in sorted(set(some.values()), reverse=True)
-        if (names := [name for name in some if some[name] == number])
+        f"{', '.join(names)}: {number}{' each' if len(names) > 1 else ''}"
+        for number, names in by_number.items()
     )

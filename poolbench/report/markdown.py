@@ -26,6 +26,12 @@ class Table:
     rows: list[list[str]]
     text_columns: int = 1  # the first so many are aligned left, the rest right
 
+    @classmethod
+    def of(cls, rows: list[dict[str, str]], text_columns: int = 1) -> "Table":
+        """From rows whose cells are by heading. A cell that a row lacks is empty."""
+        header = list(dict.fromkeys(heading for row in rows for heading in row))
+        return cls(header, [[row.get(name, "") for name in header] for row in rows], text_columns)
+
     def markdown(self) -> Markdown:
         rule = ["---" if i < self.text_columns else "---:" for i in range(len(self.header))]
         lines = [[*map(escape, self.header)], rule, *([*map(escape, row)] for row in self.rows)]
@@ -44,7 +50,7 @@ class Table:
 
 def escape(value: Any) -> str:
     if isinstance(value, Table):
-        return value.markdown()
+        return value.markdown() if value.rows else ""
     if isinstance(value, Markdown):
         return value
     return _SPECIAL.sub(r"\\\g<0>", " ".join(str(value).split()))

@@ -1,11 +1,13 @@
-"""The tables of a comparison's further measures, such as consistency under shifts."""
+"""The tables and sentences on measures, for a comparison and for the evaluation of a study."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
+from ..results.base import Interval
 from ..results.measures import BALANCED, MEASURE_TEXTS, MeasureText
 from ..results.study import Judged, MeasureResult, Study
 from . import formats
+from .grouping import grouped
 from .markdown import Table
 
 Value = TypeVar("Value")
@@ -20,11 +22,13 @@ def further_measures(study: Study) -> dict[MeasureText, MeasureResult]:
     return with_texts({name: result for name, result in study.measures.items() if name != BALANCED})
 
 
-def level_table(study: Study) -> Table:
+def level_table(
+    accuracies: Mapping[str, Interval], measures: dict[MeasureText, MeasureResult]
+) -> Table:
     """The measures stand beside plain accuracy, without which they mislead."""
     header = ["Pool", "Test accuracy"]
-    rows = [[pool.name, formats.percent(pool.accuracy.mean)] for pool in study.pools]
-    for measure, result in further_measures(study).items():
+    rows = [[pool, formats.percent(accuracy.mean)] for pool, accuracy in accuracies.items()]
+    for measure, result in measures.items():
         header += [measure.title, *(f"At {strength:g}" for strength in result.strengths)]
         for row in rows:
             if level := result.pools.get(row[0]):
@@ -35,10 +39,27 @@ def level_table(study: Study) -> Table:
     return Table(header, rows)
 
 
+def verdict_row(judged: Judged, difference: str = "Difference") -> dict[str, str]:
+    return {
+        "Candidate": judged.candidate,
+        "Baseline": judged.baseline,
+        "Verdict": formats.verdict(judged),
+        f"{difference}, points": formats.points_interval(judged.difference),
+        "p after Holm": formats.corrected_p(judged),
+        "Margin": formats.margin([judged]),
+        "To settle it": formats.needs(judged),
+    }
+
+
 def verdict_table(contrasts: Sequence[Judged], title: str) -> Table:
-    rows = [
-        [*formats.verdict_cells(judged), formats.margin([judged]), formats.needs(judged)]
-        for judged in contrasts
-    ]
-    header = ["Candidate", "Baseline", "Verdict", f"Difference in {title.lower()}, points"]
-    return Table([*header, "p after Holm", "Margin", "To settle it"], rows, text_columns=3)
+    rows = [verdict_row(judged, f"Difference in {title.lower()}") for judged in contrasts]
+    return Table.of(rows, text_columns=3)
+
+
+def decided(measures: dict[MeasureText, MeasureResult]) -> Iterator[str]:
+    """A sentence for each measure in which some pool is better or worse."""
+    for measure, result in measures.items():
+        by_verdict = grouped(result.contrasts, lambda judged: judged.verdict)
+        if found := [verdict for verdict in by_verdict if verdict in ("better", "worse")]:
+            listed = (f"{v} for {formats.pairs(by_verdict[v])}" for v in sorted(found))
+            yield f"In {measure.title.lower()}, the verdict is {', and '.join(listed)}."

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..results.measures import BALANCED, MEASURE_TEXTS
+from ..results.measures import BALANCED, MEASURE_FIGURES
 from ..results.run import Run
 from ..results.score import Evaluation, Score
 from ..results.study import Curves
@@ -22,10 +22,7 @@ def run_output(folder: Path) -> Output:
 
 
 def evaluation_output(report: Path) -> Output:
-    figures = [
-        report.stem,
-        *(f"{report.stem}-{m.figure}" for m in MEASURE_TEXTS.values() if m.figure),
-    ]
+    figures = [report.stem, *(f"{report.stem}-{figure}" for figure in MEASURE_FIGURES)]
     return Output(report, "evaluation", [f"{report.stem}.json", *figure_patterns(*figures)])
 
 
@@ -83,12 +80,8 @@ def write_run_report(
         "run",
         run=run,
         command=command,
-        headline=headline(score, run.data.name),
-        score=score_table(score),
-        measures=with_texts(score.measures),
-        levels=_level_table(score),
+        **_score_sections(score, run.data.name),
         epochs=_epoch_table(run),
-        classes=_class_table(score),
         settings=settings_table(run.spec.settings),
         with_figures=bool(curves),
         pictures=pictures.draw_pictures(folder / "figures", pictured, "trained", looks),
@@ -103,37 +96,36 @@ def write_evaluation(report: Path, score: Evaluation) -> None:
         if measure.figure:
             points = {score.pool: [score.accuracy_interval, *level.by_strength]}
             path = figures / f"{report.stem}-{measure.figure}.png"
-            by_strength(path, level.strengths, [points], looks)
+            by_strength(path, level.strengths, {"": points}, looks)
     counts = ([true, *map(str, row)] for true, row in zip(classes, score.confusion, strict=True))
     write_report(
         report,
         "evaluation",
         score=score,
-        headline=headline(score, score.data),
-        table=score_table(score),
-        classes=_class_table(score),
-        measures=with_texts(score.measures),
-        levels=_level_table(score),
+        **_score_sections(score, score.data),
         confusion=Table(["True", *classes], [*counts]) if len(classes) <= MOST_LISTED else None,
         figure=report.stem,
     )
 
 
-def _level_table(score: Score) -> Table:
-    rows = []
-    for measure, level in with_texts(score.measures).items():
-        rows.append([measure.title, formats.percent_interval(level)])
+def _score_sections(score: Score, data: str) -> dict[str, object]:
+    """What the report of a run and that of its evaluation both show."""
+    measures, levels = with_texts(score.measures), []
+    for measure, level in measures.items():
+        levels.append([measure.title, formats.percent_interval(level)])
         for strength, point in zip(level.strengths, level.by_strength, strict=True):
-            rows.append([f"At strength {strength:g}", formats.percent_interval(point)])
-    return Table(["Measure", "Value (95% interval)"], rows)
-
-
-def _class_table(score: Score) -> Table:
-    rows = [
+            levels.append([f"At strength {strength:g}", formats.percent_interval(point)])
+    classes = [
         [row.name, f"{row.samples:,}", *map(formats.percent, (row.precision, row.recall, row.f1))]
         for row in score.per_class
     ]
-    return Table(["Class", "Images", "Precision", "Recall", "F1"], rows)
+    return {
+        "headline": headline(score, data),
+        "table": score_table(score),
+        "measures": measures,
+        "levels": Table(["Measure", "Value (95% interval)"], levels),
+        "classes": Table(["Class", "Images", "Precision", "Recall", "F1"], classes),
+    }
 
 
 def _epoch_table(run: Run) -> Table:

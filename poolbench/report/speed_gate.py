@@ -3,16 +3,7 @@
 from ..results.base import Interval
 from ..results.profile import Profile, SpeedGate, TimedCase
 from . import formats
-from .gate import (
-    WORST_FIRST,
-    Check,
-    Findings,
-    same_code,
-    side_notes,
-    skipped_checks,
-    tally,
-    unmatched_notes,
-)
+from .gate import WORST_FIRST, Check, Findings, same_code, side_notes, skipped_checks, tally
 from .markdown import Table
 
 TOO_NOISY = "too noisy to judge"
@@ -23,8 +14,7 @@ def speed_findings(profile: Profile) -> Findings:
     gate = profile.gate
     assert gate
     cases = sorted((case for case in profile.cases if case.verdict), key=_worst_first)
-    rows = [_row(case, gate) for case in cases]
-    notes = side_notes(gate) + unmatched_notes(gate)
+    notes = side_notes(gate)
     if gate.control_change:
         notes.append(
             f"Max pooling, the control for machine load, took {gate.control_change:.2f} times as "
@@ -38,7 +28,7 @@ def speed_findings(profile: Profile) -> Findings:
         title=f"{profile.name}: speed gate",
         headline=_headline(gate, cases),
         notes=notes,
-        table=Table(list(rows[0]), [list(row.values()) for row in rows], text_columns=2),
+        table=Table.of([_row(case, gate) for case in cases], text_columns=2),
         method=_method(gate),
         checks=[*map(_check, cases), *skipped_checks(gate)],
     )
@@ -125,10 +115,7 @@ def _details(case: TimedCase) -> str:
 
 
 def _check(case: TimedCase) -> Check:
-    message = f"{_verdict(case)}: {_details(case)}"
-    if case.fails or case.too_noisy:
-        return Check(case.id, "failed", message)
-    return Check(case.id, "skipped" if case.verdict == "unclear" else "passed", message)
+    return Check.of(case.id, _verdict(case), bool(case.fails or case.too_noisy), _details(case))
 
 
 def _percent(share: float) -> str:

@@ -1,5 +1,6 @@
 """The report of `evaluate` on a whole study."""
 
+from itertools import chain
 from pathlib import Path
 
 from ..results.study import MeasureResult, StudyEvaluation
@@ -7,10 +8,9 @@ from . import exports, formats
 from .figures.forest import forest
 from .folder import Output, figure_patterns
 from .markdown import Table, write_report
-from .measures import verdict_table, with_texts
+from .measures import decided, level_table, verdict_table, with_texts
 
 MOST_MEASURES = 4  # in one table
-MOST_NAMED = 6  # pools of one verdict
 
 
 def study_evaluation_output(report: Path) -> Output:
@@ -21,7 +21,7 @@ def study_evaluation_output(report: Path) -> Output:
 def write_study_evaluation(report: Path, found: StudyEvaluation) -> None:
     found.write(report.with_suffix(".json"))
     exports.write_csv(report.with_suffix(".csv"), rows(found))
-    measures = with_texts(found.measures)
+    measures, accuracies = with_texts(found.measures), found.measures["accuracy"].pools
     if panels := {
         m.title: measured.contrasts for m, measured in measures.items() if measured.contrasts
     }:
@@ -35,38 +35,23 @@ def write_study_evaluation(report: Path, found: StudyEvaluation) -> None:
         stem=report.stem,
         judged=bool(panels),
         measures=[
-            (measure, _level_table(measured), verdict_table(measured.contrasts, "this measure"))
-            for measure, measured in measures.items()
+            (m, level_table(accuracies, {m: result}), verdict_table(result.contrasts, m.title))
+            for m, result in measures.items()
         ],
     )
 
 
 def headline(found: StudyEvaluation) -> list[str]:
-    tally = formats.verdict_counts(
-        j for result in found.measures.values() for j in result.contrasts
-    )
-    lines = [
+    measures = with_texts(found.measures)
+    contrasts = {measure.title.lower(): result.contrasts for measure, result in measures.items()}
+    tally = formats.verdict_counts(chain(*contrasts.values()))
+    return [
         f"On {formats.count(found.samples, 'test image')} of {found.data}, the verdicts over "
-        f"{formats.count(len(found.measures), 'measure')} are: {tally}. "
-        + formats.margins_by_task(
-            {m.title.lower(): r.contrasts for m, r in with_texts(found.measures).items()}
-        )
+        f"{formats.count(len(measures), 'measure')} are: {tally}. "
+        + formats.margins_by_task(contrasts),
+        *formats.left_out(found.seen_in_training, found.near_copies_checked),
+        *decided(measures),
     ]
-    lines += formats.left_out(found.seen_in_training, found.near_copies_checked)
-    for measure, result in with_texts(found.measures).items():
-        decided = [
-            f"{verdict} for {formats.first_few(pools, MOST_NAMED)}"
-            for verdict in ("better", "worse")
-            if (
-                pools := [
-                    formats.marked(j.candidate, j.broken_runs)
-                    for j in result.contrasts
-                    if j.verdict == verdict
-                ]
-            )
-        ]
-        lines += [f"{measure.title}: {'; '.join(decided)}."] if decided else []
-    return lines
 
 
 def table(found: StudyEvaluation) -> Table:
@@ -86,15 +71,3 @@ def rows(found: StudyEvaluation) -> list[dict[str, object]]:
     return [
         {"measure": name, **row} for name, result in found.measures.items() for row in result.rows()
     ]
-
-
-def _level_table(result: MeasureResult) -> Table:
-    cells = [
-        [
-            pool,
-            formats.percent_interval(level),
-            *(formats.percent(p.mean) for p in level.by_strength),
-        ]
-        for pool, level in result.pools.items()
-    ]
-    return Table(["Pool", "Value", *(f"At {strength:g}" for strength in result.strengths)], cells)

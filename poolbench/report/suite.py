@@ -1,16 +1,17 @@
 """The report of a suite, whose first table is pools by tasks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from ..config.tasks import task_folder
 from ..results.suite import Cell, Column, Suite, ranked_pools
 from . import caveats, columns, exports, formats
-from . import headline as study_headline
 from .figures.canvas import assign_looks
 from .figures.cost import Point, accuracy_against_cost
 from .figures.forest import forest
 from .folder import Output, figure_patterns
+from .headline import at_chance, tally
 from .markdown import Table, write_report
 from .measures import with_texts
 
@@ -47,11 +48,8 @@ def write_suite(folder: Path, suite: Suite) -> None:
         on_gpu=any(s.profile and s.profile.device == "cuda" for s in suite.tasks),
         unclear=_unclear_table(suite),
         costs=_cost_table(suite).in_parts(MOST_TASKS),
-        measures={title: t.in_parts(MOST_TASKS) for title, t in _measure_tables(suite).items()},
-        tasks=[
-            (s, task_folder(s.name), study_headline.tally(s), caveats.not_converged(s))
-            for s in suite.tasks
-        ],
+        measures=_measure_tables(suite),
+        tasks=[(s, task_folder(s.name), tally(s), caveats.not_converged(s)) for s in suite.tasks],
     )
 
 
@@ -64,51 +62,50 @@ def csv_rows(suite: Suite) -> list[columns.Row]:
 
 
 def headline(suite: Suite) -> str:
-    cells = [(cell, column.task) for column in suite.columns for cell in column.cells]
-    judged = [(cell, task) for cell, task in cells if cell.contrast]
-    tasks = formats.count(len(suite.columns), "task")
-    if not judged:
+    by_task = {column.task: column.contrasts for column in suite.columns}
+    contrasts, tasks = [*chain(*by_task.values())], formats.count(len(by_task), "task")
+    if not contrasts:
         return f"There is one pool in each of {tasks}, and nothing to judge it against."
-    baselines = " or ".join({cell.contrast.baseline: None for cell, _ in judged if cell.contrast})
-    tally = formats.verdict_counts(cell.contrast for cell, _ in judged if cell.contrast)
-    sentences = [f"Against {baselines} in {tasks}, the verdicts are: {tally}."]
-    trained_here = [(cell, task) for cell, task in judged if not cell.published]
-    if len(trained_here) < len(judged):  # the user's pools, among the published ones
-        placed = [c for c in suite.columns if any(cell.published for cell in c.cells)]
-        ranks = ranked_pools(placed, baselines_first=False)
-        for pool in [pool for pool in ranks if any(c.pool == pool for c, _ in trained_here)][
-            :MOST_NAMED
-        ]:
-            found = "; ".join(
-                f"{task}, {_verdict(c)}" for c, task in trained_here if c.pool == pool
-            )
-            sentences.append(
-                f"{pool} ranks {ranks.index(pool) + 1} of {len(ranks)} in the published tasks "
-                f"({found})."
-            )
-    else:
-        for verdict in ("better", "worse"):
-            by_pool: dict[str, list[str]] = {pool: [] for pool in ranked_pools(suite.columns)}
-            for cell, task in judged:
-                if cell.verdict == verdict:
-                    by_pool[cell.pool].append(formats.marked(task, cell.marked_runs))
-            named = [f"{pool} on {', '.join(on)}" for pool, on in by_pool.items() if on]
-            if named := named if verdict == "better" else named[::-1]:
-                listed = formats.first_few(named, MOST_NAMED, "; ")
-                sentences.append(f"{verdict.capitalize()}: {listed}.")
-    return " ".join(
-        [*sentences, formats.margins_by_task({c.task: c.contrasts for c in suite.columns})]
-    )
+    baselines = " or ".join(dict.fromkeys(judged.baseline for judged in contrasts))
+    counts = formats.verdict_counts(contrasts)
+    opening = f"Against {baselines} in {tasks}, the verdicts are: {counts}."
+    trained_here = {
+        pool: {c.task: cell for c in suite.columns if (cell := c.cell(pool)) and _is_new(cell)}
+        for pool in ranked_pools(suite.columns)
+    }
+    placed = [column for column in suite.columns if any(cell.published for cell in column.cells)]
+    findings = _ranks(trained_here, placed) if placed else _better_and_worse(trained_here)
+    return " ".join([opening, *findings, formats.margins_by_task(by_task)])
+
+
+def _is_new(cell: Cell) -> bool:
+    return bool(cell.contrast) and not cell.published
+
+
+def _ranks(cells: dict[str, dict[str, Cell]], placed: list[Column]) -> Iterator[str]:
+    """Of the user's pools, among the published ones. `cells` are by pool and task."""
+    ranks = ranked_pools(placed, baselines_first=False)
+    for pool in [pool for pool in ranks if cells[pool]][:MOST_NAMED]:
+        found = "; ".join(f"{task}, {_verdict(cell)}" for task, cell in cells[pool].items())
+        rank = f"{ranks.index(pool) + 1} of {len(ranks)}"
+        yield f"{pool} ranks {rank} in the published tasks ({found})."
+
+
+def _better_and_worse(cells: dict[str, dict[str, Cell]]) -> Iterator[str]:
+    for verdict, pools in ("better", [*cells]), ("worse", [*reversed(cells)]):
+        named = []
+        for pool in pools:
+            tasks = [t for t, cell in cells[pool].items() if cell.verdict == verdict]
+            if marked := [formats.marked(task, cells[pool][task].marked_runs) for task in tasks]:
+                named.append(f"{pool} on {', '.join(marked)}")
+        if named:
+            yield f"{verdict.capitalize()}: {formats.first_few(named, MOST_NAMED, '; ')}."
 
 
 def warnings(suite: Suite) -> list[str]:
     found = [f"The task {task} has no result: {why}" for task, why in suite.missing.items()]
     for study in suite.tasks:
-        remarks = [
-            study_headline.at_chance(study),
-            *caveats.warnings(study),
-            *caveats.failures(study),
-        ]
+        remarks = [at_chance(study), *caveats.warnings(study), *caveats.failures(study)]
         remarks += [
             f"{formats.count(pool.broken_runs['diverged'], 'run')} of {pool.name} diverged."
             for pool in study.pools
@@ -133,21 +130,18 @@ def notes(suite: Suite) -> list[str]:
 
 
 def table(suite: Suite) -> Table:
-    def text(cell: Cell | None) -> str:
-        if not cell or cell.accuracy.mean is None:
-            return "failed" if cell else ""
-        return f"{formats.percent(cell.accuracy.mean)}, {_verdict(cell)}" + (
-            PUBLISHED if cell.published else ""
-        )
+    def text(cell: Cell) -> str:
+        accuracy = cell.accuracy.mean
+        return "failed" if accuracy is None else f"{formats.percent(accuracy)}, {_verdict(cell)}"
 
     return _pools_by_tasks(suite, text)
 
 
-def _pools_by_tasks(suite: Suite, text: Callable[[Cell | None], str]) -> Table:
-    rows = [
-        [pool, *(text(column.cell(pool)) for column in suite.columns)]
-        for pool in ranked_pools(suite.columns)
-    ]
+def _pools_by_tasks(suite: Suite, text: Callable[[Cell], str]) -> Table:
+    def shown(cell: Cell | None) -> str:
+        return text(cell) + (PUBLISHED if cell.published else "") if cell else ""
+
+    rows = [[p, *(shown(c.cell(p)) for c in suite.columns)] for p in ranked_pools(suite.columns)]
     return Table(["Pool", *(column.task for column in suite.columns)], rows)
 
 
@@ -162,11 +156,9 @@ def _points(column: Column) -> list[Point]:
 
 
 def _cost_table(suite: Suite) -> Table:
-    def text(cell: Cell | None) -> str:
-        if not cell or not cell.parameters:
-            return ""
+    def text(cell: Cell) -> str:
         time = f"{formats.ratio(r)}x" if (r := cell.time_ratio.mean) else formats.MISSING
-        return f"{time}, {cell.parameters:,}" + (PUBLISHED if cell.published else "")
+        return f"{time}, {cell.parameters:,}" if cell.parameters else ""
 
     return _pools_by_tasks(suite, text)
 
@@ -181,7 +173,7 @@ def _unclear_table(suite: Suite) -> Table:
     return Table(["Task", "Pool", "Difference, points", "To settle it"], rows, text_columns=2)
 
 
-def _measure_tables(suite: Suite) -> dict[str, Table]:
+def _measure_tables(suite: Suite) -> dict[str, list[Table]]:
     """By the measure's title, its verdicts as pools by tasks."""
     found: dict[str, dict[str, dict[str, str]]] = {}
     for study in suite.tasks:
@@ -190,14 +182,8 @@ def _measure_tables(suite: Suite) -> dict[str, Table]:
                 text = formats.verdict_and_difference(judged)
                 found.setdefault(measure.title, {}).setdefault(pool, {})[study.name] = text
     tasks, pools = [study.name for study in suite.tasks], ranked_pools(suite.columns)
-    return {
-        title: Table(
-            ["Pool", *tasks],
-            [
-                [pool, *(entries[pool].get(task, "") for task in tasks)]
-                for pool in pools
-                if pool in entries
-            ],
-        )
-        for title, entries in found.items()
-    }
+    tables = {}
+    for title, texts in found.items():
+        rows = [[p, *(texts[p].get(task, "") for task in tasks)] for p in pools if p in texts]
+        tables[title] = Table(["Pool", *tasks], rows).in_parts(MOST_TASKS)
+    return tables

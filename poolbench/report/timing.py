@@ -1,6 +1,5 @@
 """The report of `profile`, and its tables."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from ..config.schema import LIBRARY_PREFIXES
@@ -15,6 +14,7 @@ from .figures import throughput
 from .figures.canvas import assign_looks
 from .figures.throughput import Sweep
 from .gate import file_table
+from .grouping import grouped
 from .markdown import Table, write_report
 from .speed_gate import speed_findings
 
@@ -54,7 +54,7 @@ def _draw_history(folder: Path, profile: Profile, history: History) -> dict[str,
     commits = history_figure.latest_commits(entries)
     inputs = _by_input(profile)
     for number, cases in enumerate(inputs.values(), 1):
-        panels = _grouped([case for case in cases if case.is_tracked], _row_name)
+        panels = grouped([case for case in cases if case.is_tracked], _row_name)
         history_figure.draw(folder / f"figures/history-{number}.png", panels, entries, commits)
     return {"commits": commits, "inputs": list(inputs), "problems": problems}
 
@@ -62,13 +62,13 @@ def _draw_history(folder: Path, profile: Profile, history: History) -> dict[str,
 def headline(profile: Profile) -> str:
     """Each pool's forward time in its faster layout, over max pooling's in its faster layout."""
     forward = [c for c in _main_cases(profile) if c.kind == "layer" and c.passes == "forward"]
-    by_clock = _grouped(forward, lambda case: formats.with_clock("Forward", case.clock))
+    by_clock = grouped(forward, lambda case: formats.with_clock("Forward", case.clock))
     return " ".join(_ratios_to_max(profile, *item) for item in by_clock.items())
 
 
 def _ratios_to_max(profile: Profile, title: str, forward: list[TimedCase]) -> str:
     findings = []
-    for name, cases in _grouped([case for case in forward if not case.is_max], _row_name).items():
+    for name, cases in grouped([case for case in forward if not case.is_max], _row_name).items():
         ratios = sorted(_faster(profile, case).ratio.mean or 0.0 for case in cases)
         ends = dict.fromkeys(formats.ratio(value) for value in (ratios[0], ratios[-1]))
         findings.append(f"{name} takes {' to '.join(ends)}")
@@ -85,14 +85,14 @@ def main_table(profile: Profile) -> Table:
     """A row for each input and pool, with each pass in its faster layout."""
     rows = []
     for title, cases in _by_input(profile).items():
-        for number, (name, members) in enumerate(_grouped(cases, _row_name).items()):
-            cells = dict.fromkeys(("forward", "forward+backward"), "")
+        for number, (name, members) in enumerate(grouped(cases, _row_name).items()):
+            row = {"Input": "" if number else title, "Pool": name}
             for case in members:
                 faster = _faster(profile, case)
-                layout = formats.LAYOUTS[faster.case.layout]
-                cells[case.passes] = f"{_time_and_ratio(faster.case, faster.ratio)} {layout}"
-            rows.append(["" if number else title, name, *cells.values()])
-    return Table(["Input", "Pool", "Forward", "Forward+backward"], rows, text_columns=2)
+                time, layout = _time(faster.case, faster.ratio), formats.LAYOUTS[faster.case.layout]
+                row[case.passes.capitalize()] = f"{time} {layout}"
+            rows.append(row)
+    return Table.of(rows, text_columns=2)
 
 
 def _faster(profile: Profile, case: TimedCase) -> FasterLayouts:
@@ -107,15 +107,11 @@ def overview_tables(profile: Profile) -> dict[str, Table]:
 
 
 def _layout_table(cases: list[TimedCase]) -> Table:
-    columns = _grouped(sorted(cases, key=_pass_and_layout), _column_name)
-    rows = [[name, *_cells(row, columns)] for name, row in _grouped(cases, _row_name).items()]
-    return Table(["Pool", *columns], rows)
-
-
-def _cells(row: list[TimedCase], columns: dict[str, list[TimedCase]]) -> list[str]:
-    """For each column, the time of the row's case in it, if it has one."""
-    times = {case.id: _time_and_ratio(case, case.ratio_to_max) for case in row}
-    return [next((times[c.id] for c in cases if c.id in times), "") for cases in columns.values()]
+    rows = [
+        {"Pool": name} | {_column_name(case): _time(case, case.ratio_to_max) for case in row}
+        for name, row in grouped(sorted(cases, key=_pass_and_layout), _row_name).items()
+    ]
+    return Table.of(rows)
 
 
 def _detail_table(cases: list[TimedCase]) -> Table:
@@ -124,6 +120,7 @@ def _detail_table(cases: list[TimedCase]) -> Table:
     rows = []
     for case in sorted(cases, key=_pass_and_layout):
         interval = f"{formats.duration(case.low)} to {formats.duration(case.high)}"
+        ratio = case.ratio_to_max or Interval()
         row = {
             "Pool": _row_name(case),
             "Pass": case.passes,
@@ -131,7 +128,7 @@ def _detail_table(cases: list[TimedCase]) -> Table:
             "Median": formats.duration(case.median),
             "95% interval": formats.MISSING if case.low is None else interval,
             "p95": formats.duration(case.p95),
-            "Ratio to max": formats.ratio_interval(case.ratio_to_max or Interval()),
+            "Ratio to max": "1.00" if case.is_max else formats.interval(ratio, formats.ratio),
             "Images/s": formats.number(case.images_per_second),
         }
         if (rate := case.gigabytes_per_second) and (copy_rate := copies[case.layout]):
@@ -139,7 +136,7 @@ def _detail_table(cases: list[TimedCase]) -> Table:
         if has_peaks:
             row["Peak MiB"] = formats.mebibytes(case.peak_bytes)
         rows.append(row)
-    return Table(list(rows[0]), [list(row.values()) for row in rows], text_columns=3)
+    return Table.of(rows, text_columns=3)
 
 
 def _sweeps(timed: list[TimedCase]) -> dict[str, Sweep]:
@@ -147,23 +144,22 @@ def _sweeps(timed: list[TimedCase]) -> dict[str, Sweep]:
     cases = [case for case in timed if case.kind == "layer" and case.passes == "forward"]
     return {
         title: {
-            layout: _grouped(sorted(in_layout, key=lambda case: case.shape[0]), _row_name)
-            for layout, in_layout in _grouped(members, lambda case: case.layout).items()
+            layout: grouped(sorted(in_layout, key=lambda case: case.shape[0]), _row_name)
+            for layout, in_layout in grouped(members, lambda case: case.layout).items()
         }
-        for title, members in _grouped(cases, lambda case: _title(case, any_batch=True)).items()
+        for title, members in grouped(cases, lambda case: _title(case, any_batch=True)).items()
         if len({case.shape[0] for case in members}) > 1
     }
 
 
 def _sweep_table(sweep: Sweep) -> Table:
-    cases = [case for pools in sweep.values() for row in pools.values() for case in row]
-    columns = _grouped(sorted(cases, key=lambda c: c.shape[0]), lambda c: f"Batch {c.shape[0]:,}")
     rows = [
-        [name, formats.LAYOUTS[layout], *_cells(row, columns)]
+        {"Pool": name, "Layout": formats.LAYOUTS[layout]}
+        | {f"Batch {case.shape[0]:,}": _time(case, case.ratio_to_max) for case in row}
         for layout, pools in sweep.items()
         for name, row in pools.items()
     ]
-    return Table(["Pool", "Layout", *columns], rows, text_columns=2)
+    return Table.of(rows, text_columns=2)
 
 
 def _main_cases(profile: Profile) -> list[TimedCase]:
@@ -172,7 +168,7 @@ def _main_cases(profile: Profile) -> list[TimedCase]:
 
 def _by_input(profile: Profile) -> dict[str, list[TimedCase]]:
     # The group tells inputs apart, since two networks may differ in what their title omits.
-    inputs = _grouped(
+    inputs = grouped(
         _main_cases(profile), lambda c: f"{c.group.rsplit('/', 3)[0]}/{c.dtype}/{c.clock}"
     )
     titled: dict[str, list[TimedCase]] = {}
@@ -182,13 +178,6 @@ def _by_input(profile: Profile) -> dict[str, list[TimedCase]]:
             title += f" (variant {len(titled) + 1})"
         titled[title] = sorted(cases, key=lambda case: _ROW_ORDER.index(case.kind))
     return titled
-
-
-def _grouped(cases: list[TimedCase], key: Callable[[TimedCase], str]) -> dict[str, list[TimedCase]]:
-    groups: dict[str, list[TimedCase]] = {}
-    for case in cases:
-        groups.setdefault(key(case), []).append(case)
-    return groups
 
 
 def _title(case: TimedCase, any_batch: bool = False) -> str:
@@ -218,7 +207,5 @@ def _row_name(case: TimedCase) -> str:
     return str(names.get(case.kind, case.pool))
 
 
-def _time_and_ratio(case: TimedCase, ratio: Interval | None) -> str:
-    if case.is_max or not ratio or not ratio.mean:
-        return formats.duration(case.median)
-    return f"{formats.duration(case.median)} ({formats.ratio(ratio.mean)}x)"
+def _time(case: TimedCase, to_max: Interval | None) -> str:
+    return formats.time_and_ratio(case.median, None if case.is_max else to_max)

@@ -1,11 +1,12 @@
 """What a comparison's report says of its tuning: validation scores alone."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from ..config.pool_list import option_text
-from ..results.study import RunOutcome, Study, Tuning
+from ..results.run import count_broken
+from ..results.study import BrokenRuns, RunOutcome, Study, Tuning
 from . import formats
+from .grouping import grouped
 from .markdown import Table
 
 
@@ -19,29 +20,26 @@ def describe(tuning: Tuning, place: int | None = None) -> str:
 def tally(study: Study) -> str:
     tried = [setting for own in (study.tuning or {}).values() for setting in own.tried]
     runs = [run for setting in tried for run in setting.runs]
-    broken = _broken(runs)
+    counted = formats.marked(formats.count(len(runs), "run"), _broken(runs))
     return (
-        f"Those are the settings chosen on validation data, out of {len(tried):,} tried in "
-        f"{formats.count(len(runs), 'run')}{f' ({broken})' if broken else ''}."
+        f"Those are the settings chosen on validation data, of {len(tried):,} tried in {counted}."
     )
 
 
 def notes(study: Study) -> Iterator[str]:
-    by_tries: dict[int, list[str]] = {}
-    by_edge: dict[str, list[str]] = {}
-    for name, search in (study.tuning or {}).items():
-        by_tries.setdefault(len(search.tried), []).append(name)
-        if search.lr_edge:
-            edge = f"the {search.lr_edge} ({search.tried[search.chosen].lr:g})"
-            by_edge.setdefault(edge, []).append(name)
-    if len(by_tries) > 1:
-        listed = "; ".join(f"{n} for {', '.join(by_tries[n])}" for n in sorted(by_tries))
+    searches = study.tuning or {}
+
+    def edge(pool: str) -> str:
+        search = searches[pool]
+        return f"the {search.lr_edge} ({search.tried[search.chosen].lr:g})"
+
+    if len(by_tries := grouped(searches, lambda pool: len(searches[pool].tried))) > 1:
+        listed = formats.for_each(by_tries)
         yield f"The pools had unequal numbers of tries, which favours those with more: {listed}."
-    if by_edge:
-        listed = "; ".join(f"{edge} for {', '.join(names)}" for edge, names in by_edge.items())
+    if by_edge := grouped((pool for pool in searches if searches[pool].lr_edge), edge):
         yield (
             f"The best learning rate is at the edge of the grid, so a better one may lie beyond: "
-            f"{listed}."
+            f"{formats.for_each(by_edge)}."
         )
 
 
@@ -50,7 +48,7 @@ def table(study: Study) -> Table:
         [
             "" if place else name,
             describe(search, place),
-            _status(place == search.chosen, _broken(setting.runs)),
+            formats.marked("chosen" if place == search.chosen else "", _broken(setting.runs)),
             formats.percent(setting.validation_accuracy),
             formats.number(setting.validation_loss),
         ]
@@ -61,12 +59,5 @@ def table(study: Study) -> Table:
     return Table(header, rows, text_columns=3)
 
 
-def _broken(runs: list[RunOutcome]) -> str:
-    counts = Counter(run.status for run in runs if run.status != "done")
-    return ", ".join(f"{number} {status}" for status, number in sorted(counts.items()))
-
-
-def _status(is_chosen: bool, broken: str) -> str:
-    if not is_chosen:
-        return broken
-    return f"chosen, {broken}" if broken else "chosen"
+def _broken(runs: list[RunOutcome]) -> BrokenRuns:
+    return count_broken(run.status for run in runs)

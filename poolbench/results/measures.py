@@ -60,3 +60,4 @@ MEASURE_TEXTS = {
         "Half of the images grow by the factor 1 + the strength, and the others shrink by it.",
     ),
 }
+MEASURE_FIGURES = [text.figure for text in MEASURE_TEXTS.values() if text.figure]

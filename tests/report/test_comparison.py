@@ -46,13 +46,14 @@ def test_robustness_is_judged_apart_from_accuracy_and_only_where_it_was_stored()
     assert [(c.candidate, c.verdict) for c in shifted.contrasts] == [("up", "better")]
     assert [(c.difference.mean, c.verdict) for c in deformed.contrasts] == [(-0.2, "worse")]
     assert summary.contrasts[0].verdict == "unclear"
-    _, up, old = measures.level_table(summary).rows
+    accuracies = {pool.name: pool.accuracy for pool in summary.pools}
+    _, up, old = measures.level_table(accuracies, measures.further_measures(summary)).rows
     assert [cell[:5] for cell in up] == ["up", "90.0%", "75.0%", "50.0%", "60.0%", "40.0%"]
     assert old[2] == "not measured"
-    assert (
-        "In consistency under shifts, the verdict is better for up against max. "
-        "In accuracy when deformed, the verdict is worse for up against max."
-    ) in caveats.qualifications(summary)
+    assert {
+        "In consistency under shifts, the verdict is better for up against max.",
+        "In accuracy when deformed, the verdict is worse for up against max.",
+    } <= {*caveats.qualifications(summary)}
 
 
 def test_leaks_and_a_missing_gradient_come_before_the_table():

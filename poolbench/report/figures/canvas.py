@@ -3,24 +3,24 @@
 import io
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 from textwrap import fill
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
-from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from ...storage import write_atomically
+
+Content = TypeVar("Content")
 
 # For Chinese, Japanese and Korean names, which Matplotlib's own font lacks. Noto comes last,
 # since it is not TrueType, and strict PDF readers complain of how it is embedded.
@@ -46,8 +46,7 @@ _STYLE: Any = {
 }
 
 
-@dataclass(frozen=True)
-class Look:
+class Look(NamedTuple):
     colour: str
     marker: str
 
@@ -97,32 +96,41 @@ def canvas(
     write_atomically(path.with_suffix(".pdf"), document.getvalue())
 
 
-def first_panels(grid: Any, count: int) -> list[Axes]:
-    """So many of the grid's axes, row by row. The others are hidden."""
-    for axes in grid.flat[count:]:
-        axes.set_visible(False)
-    return list(grid.flat[:count])
+@contextmanager
+def titled_panels(
+    path: Path,
+    contents: Mapping[str, Content],
+    most_across: int,
+    panel: tuple[float, float],
+    **options: Any,
+) -> Iterator[tuple[Figure, list[tuple[Axes, Content]]]]:
+    """A canvas with a panel for each title of `contents`, in even rows."""
+    rows = math.ceil(len(contents) / most_across)
+    with canvas(path, rows, math.ceil(len(contents) / rows), panel, **options) as (figure, grid):
+        for axes, title in zip(grid.flat, contents, strict=False):
+            axes.set_title(fill(title, 40), weight="bold")
+        for axes in grid.flat[len(contents) :]:
+            axes.set_visible(False)
+        yield figure, list(zip(grid.flat, contents.values(), strict=False))
 
 
 def legend(figure: Figure, looks: dict[str, Look]) -> None:
     inches = 0.6 + 0.065 * min(max(map(len, looks)), 32)  # of the widest entry
     fitting = max(1, min(4, int(figure.get_figwidth() / inches)))
     columns = math.ceil(len(looks) / math.ceil(len(looks) / fitting))
-    _name(figure.legend(*_entries(looks), loc="outside lower center", ncols=columns), looks)
+    figure.legend(handles=_entries(looks), loc="outside lower center", ncols=columns)
 
 
 def legend_beside(axes: Axes, looks: dict[str, Look]) -> None:
-    _name(axes.legend(*_entries(looks), loc="center left", bbox_to_anchor=(1, 0.5)), looks)
+    axes.legend(handles=_entries(looks), loc="center left", bbox_to_anchor=(1, 0.5))
 
 
-def _entries(looks: dict[str, Look]) -> tuple[list[Line2D], list[str]]:
-    handles = [Line2D([], [], color=look.colour, marker=look.marker) for look in looks.values()]
-    return handles, ["pool"] * len(looks)
-
-
-def _name(box: Legend, looks: dict[str, Look]) -> None:
-    for text, name in zip(box.get_texts(), looks, strict=True):
-        text.set_text(fill(name, 32))  # given as a label, a name that starts with _ is hidden
+def _entries(looks: dict[str, Look]) -> list[Line2D]:
+    # Without the space, Matplotlib would hide a name that starts with an underscore.
+    return [
+        Line2D([], [], color=look.colour, marker=look.marker, label=fill(f" {name}", 32))
+        for name, look in looks.items()
+    ]
 
 
 def compress_outliers(axes: Axes, which: str, centre: float, values: np.ndarray) -> str:

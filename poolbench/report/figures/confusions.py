@@ -1,15 +1,13 @@
 """Confusion matrices."""
 
-import math
 from pathlib import Path
-from textwrap import fill
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from .canvas import Look, canvas, first_panels
+from .canvas import Look, titled_panels
 
 _MOST_LABELLED_CLASSES, _MOST_COUNTED_CLASSES = 40, 12
 _LONGEST_LABEL = 22  # longer ones would squeeze the matrix to nothing
@@ -22,19 +20,15 @@ def confusions(
     counts = {name: np.array(matrix) for name, matrix in matrices.items()}
     diagonal = np.eye(len(classes), dtype=bool)
     worst = max(1, *(int(matrix[~diagonal].max()) for matrix in counts.values()))
-    columns = min(len(counts), 2 if len(counts) <= 4 else 3)
-    with canvas(path, math.ceil(len(counts) / columns), columns, (4.2, 3.9)) as (figure, grid):
-        for axes, (name, matrix) in zip(
-            first_panels(grid, len(counts)), counts.items(), strict=True
-        ):
-            shades = matplotlib.colormaps["Purples"].with_extremes(bad="#E4E4E4")
-            image = axes.imshow(
-                np.ma.masked_array(matrix, diagonal), cmap=shades, vmin=0, vmax=worst
-            )
-            axes.set_title(fill(name, 40), color=looks[name].colour, weight="bold")
+    shades = matplotlib.colormaps["Purples"].with_extremes(bad="#E4E4E4")
+    with titled_panels(path, counts, 2 if len(counts) <= 4 else 3, (4.2, 3.9)) as (figure, panels):
+        for name, (axes, matrix) in zip(counts, panels, strict=True):
+            image = axes.imshow(np.ma.masked_array(matrix, diagonal), shades, vmin=0, vmax=worst)
+            axes.title.set_color(looks[name].colour)
             axes.set(xlabel="predicted", ylabel="true")
             _label_cells(axes, matrix, classes, worst)
-        figure.colorbar(image, ax=grid, shrink=0.6, label="errors", ticks=MaxNLocator(integer=True))
+        whole_numbers = MaxNLocator(integer=True)
+        figure.colorbar(image, ax=figure.axes, shrink=0.6, label="errors", ticks=whole_numbers)
 
 
 def _label_cells(axes: Axes, matrix: np.ndarray, classes: list[str], worst: int) -> None:

@@ -1,18 +1,18 @@
 """Accuracy against speed."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
-from textwrap import fill, shorten
+from textwrap import shorten
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from ...results.base import Interval
-from .canvas import Look, canvas, compress_outliers, first_panels, log_axis
+from .canvas import Look, compress_outliers, log_axis, titled_panels
 
 MOST_BARS = 8  # with more pools, their intervals would hide the points
 MOST_ACROSS = 2  # panels
+_LEADER = {"arrowstyle": "-", "lw": 0.5, "alpha": 0.5, "relpos": (0, 0.5)}  # a name's line
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,11 @@ class Point:
 def accuracy_against_cost(
     path: Path, panels: dict[str, list[Point]], cost: str, looks: dict[str, Look]
 ) -> None:
-    across, most = min(len(panels), MOST_ACROSS), max(map(len, panels.values()))
-    size = (5.4, max(3.0, 1.0 + 0.17 * most))
-    with canvas(path, math.ceil(len(panels) / across), across, size) as (_, grid):
-        for axes, (title, points) in zip(
-            first_panels(grid, len(panels)), panels.items(), strict=True
-        ):
+    size = (5.4, max(3.0, 1.0 + 0.17 * max(map(len, panels.values()))))
+    with titled_panels(path, panels, MOST_ACROSS, size) as (_, drawn):
+        for axes, points in drawn:
             _draw(axes, sorted(points, key=lambda point: point.accuracy.mean or 0), looks)
-            axes.set(title=fill(title, 50), xlabel=cost)
+            axes.set_xlabel(cost)
 
 
 def _draw(axes: Axes, points: list[Point], looks: dict[str, Look]) -> None:
@@ -45,19 +42,12 @@ def _draw(axes: Axes, points: list[Point], looks: dict[str, Look]) -> None:
         look, centre = looks[point.pool], (across[1], upwards[1])
         axes.plot([centre[0]] * 3, upwards, across, [centre[1]] * 3, color=look.colour, lw=1)
         axes.plot(*centre, color=look.colour, marker=look.marker, ms=6)
-        line = {
-            "arrowstyle": "-",
-            "color": look.colour,
-            "lw": 0.5,
-            "alpha": 0.5,
-            "relpos": (0, 0.5),
-        }
         axes.annotate(
             shorten(point.pool.replace(",", ", "), 40, placeholder="…"),
             centre,
             (1.02, (place + 0.5) / len(points)),
             textcoords="axes fraction",
-            arrowprops=line,
+            arrowprops=_LEADER | {"color": look.colour},
             color=look.colour,
             va="center",
             size=8.5,

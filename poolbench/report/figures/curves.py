@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ...results.base import Interval
 from ...results.study import Band, ClassPair, Curves
-from .canvas import Look, canvas, first_panels, legend, legend_beside
+from .canvas import Look, canvas, legend, legend_beside, titled_panels
 
 
 def convergence(
@@ -40,14 +39,13 @@ def convergence(
 def by_strength(
     path: Path,
     strengths: list[float],
-    groups: list[dict[str, list[Interval]]],
+    groups: dict[str, dict[str, list[Interval]]],
     looks: dict[str, Look],
 ) -> None:
     """A panel for each group, which holds its pools' plain accuracy and then each strength's."""
     strengths = [0, *strengths]
-    columns = min(len(groups), 2)
-    with canvas(path, math.ceil(len(groups) / 2), columns, (5.4, 3.0), sharey=True) as (_, grid):
-        for axes, pools in zip(first_panels(grid, len(groups)), groups, strict=True):
+    with titled_panels(path, groups, 2, (5.4, 3.0), sharey=True) as (_, panels):
+        for axes, pools in panels:
             bands = {
                 name: Band(**{key: [getattr(p, key) for p in points] for key in Band.model_fields})
                 for name, points in pools.items()
@@ -59,13 +57,11 @@ def by_strength(
 
 
 def pair_confusions(path: Path, pairs: list[ClassPair], looks: dict[str, Look]) -> None:
-    columns = min(len(pairs), 2 if len(pairs) == 4 else 3)
-    with canvas(path, math.ceil(len(pairs) / columns), columns, (4.2, 3.0)) as (figure, grid):
-        for axes, pair in zip(first_panels(grid, len(pairs)), pairs, strict=True):
+    titled = {" and ".join(pair.classes): pair for pair in pairs}
+    with titled_panels(path, titled, 3, (4.2, 3.0)) as (figure, panels):
+        for axes, pair in panels:
             _draw_bands(axes, pair.confusions, looks, in_percent=False)
-            title = fill(" and ".join(pair.classes), 45)
-            axes.set(title=title, ylabel=f"confused, of {pair.images:,} images")
-            axes.set_ylim(bottom=0)
+            axes.set(ylabel=f"confused, of {pair.images:,} images", ylim=(0, None))
         legend(figure, {name: looks[name] for name in pairs[0].confusions})
 
 
@@ -79,11 +75,7 @@ def _draw_bands(
     scale, ceiling = (100, 100) if in_percent else (1, None)
     for name, band in bands.items():
         mean, low, high = (scale * np.array(v, float) for v in (band.mean, band.low, band.high))
-        x, colour, marker = (
-            steps or np.arange(1, len(mean) + 1),
-            looks[name].colour,
-            looks[name].marker,
-        )
+        x, (colour, marker) = steps or np.arange(1, len(mean) + 1), looks[name]
         axes.fill_between(x, low.clip(0), high.clip(0, ceiling), color=colour, alpha=0.15, lw=0)
         every = math.ceil(len(mean) / 12)
         axes.plot(x, mean, color=colour, marker=marker, ms=3.5, markevery=every)

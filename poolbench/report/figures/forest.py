@@ -1,6 +1,5 @@
 """A forest plot: each pool's difference from its baseline, with its interval."""
 
-import math
 from pathlib import Path
 from textwrap import fill
 
@@ -10,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from ...results.study import Judged
 from .. import formats
-from .canvas import canvas, compress_outliers, first_panels
+from .canvas import compress_outliers, titled_panels
 
 MOST_ACROSS = 4  # panels
 # The markers tell the verdicts apart in grey too.
@@ -38,16 +37,14 @@ def forest(path: Path, panels: dict[str, list[Judged]]) -> None:
     rows = sorted(means, key=lambda name: -np.mean(means[name] or [-2]))
     names = [fill(name.replace(",", ", "), 34) for name in rows]
     lines = max(name.count("\n") for name in names) + 1
-    down = math.ceil(len(panels) / MOST_ACROSS)
-    across = math.ceil(len(panels) / down)
+    across = min(len(panels), MOST_ACROSS)
     width = (5.0 if across == 1 else 2.7) + 0.065 * min(34, max(map(len, names))) / across
     size = (width, 0.8 + (0.07 + 0.14 * lines) * len(rows))
-    with canvas(path, down, across, size, sharey=True) as (figure, grid):
-        for axes, (title, own) in zip(first_panels(grid, len(panels)), panels.items(), strict=True):
-            _draw(axes, {rows.index(label(judged)): judged for judged in own})
-            axes.set_title(fill(title, 36), weight="bold")
-        grid[0, 0].set_yticks(range(len(rows)), names)
-        grid[0, 0].set_ylim(len(rows) - 0.4, -0.6)
+    with titled_panels(path, panels, MOST_ACROSS, size, sharey=True) as (figure, drawn):
+        for axes, contrasts in drawn:
+            _draw(axes, {rows.index(label(judged)): judged for judged in contrasts})
+        axes.set_yticks(range(len(rows)), names)
+        axes.set_ylim(len(rows) - 0.4, -0.6)
         handles = [Line2D([], [], label=name, **style) for name, style in _STYLES.items()]  # type: ignore[arg-type]
         band = Line2D([], [], color="#E6E6E6", lw=9, label=f"within {formats.margin(everything)}")
         figure.legend(handles=[*handles, band], loc="outside lower center", ncols=5)
