@@ -20,7 +20,7 @@ from ..report.suite import SUITE
 from ..results.environment import Environment
 from ..storage import digest, locked, slug
 from ..study.estimate import PROCESS_BYTES, WEIGHT_COPIES
-from ..study.evaluation import StudyRuns, answer_runs, judge_answers
+from ..study.evaluation import answer_runs, finished_variants, judge_answers
 from ..study.placement import Placement, RunNeeds, share_machine
 from ..training.evaluation import score_of
 from ..training.test_sets import TestSet, choose_test_set
@@ -65,15 +65,15 @@ def evaluate(
         >>> poolbench.evaluate("results/quickstart", measures="corruptions").table()
     """
     given = _run_or_study(run)
-    if isinstance(given, Study):
-        stored = StudyRuns.open(given)
-        runs = stored.every_run
-    elif margin is None:
-        stored, runs = None, [given.require_finished()]
-    else:
+    study = given if isinstance(given, Study) else None
+    if margin is not None and not study:
         raise InputError("--margin: one run gets no verdict. Give a study's folder, or drop it.")
+    variants = finished_variants(study) if study else []
+    runs = [one for variant in variants for one in variant.runs]
+    if isinstance(given, Run):
+        runs.append(given.require_finished())
     first, chosen = runs[0], choose_measures(as_list(measures))
-    margin = stored.study.margin if stored and margin is None else read_margin(margin)
+    margin = study.margin if study and margin is None else read_margin(margin)
     spec, device, reporter = first.spec, choose_device(device), Reporter(quiet)
     code = start(threads, [*getattr(given, "plugin_files", ()), *as_list(plugins)])
     for one in {one.spec.pool.label: one for one in runs}.values():
@@ -88,15 +88,15 @@ def evaluate(
     subject = digest([sorted(one.folder.name for one in runs), test.dataset.hash])
     folder = as_path(out or given.report.parent, "--out")
     report = _report_path(folder, folder == given.report.parent, test, subject, chosen)
-    output = (study_evaluation_output if stored else evaluation_output)(report)
+    output = (study_evaluation_output if study else evaluation_output)(report)
     output.check()
     placement = Placement(Executor(), device, device, torch.get_num_threads())
     lines = {"run": f"{spec.title}, epoch {first.kept.epoch}"}
-    if stored:
+    if study:
         memory = PROCESS_BYTES + WEIGHT_COPIES * 4 * (first.parameters or 0)
         needs = RunNeeds(memory + (first.peak_bytes or 0) + test.dataset.images.nbytes)
         placement = share_machine(placement, None, threads, len(runs), needs)
-        lines = {"runs": f"{len(runs)} of {stored.study.name}"}
+        lines = {"runs": f"{len(runs)} of {study.name}"}
     lines |= {"network": f"{spec.model.name}, input {formats.size(first.data.image_shape)}"}
     lines |= _describe(test, chosen, placement) | {"out": str(output.folder)}
     plan = reporter.show_plan(lines, config)
@@ -117,10 +117,10 @@ def evaluate(
         "path": report.with_suffix(".json"),
     }
     result: Evaluation | StudyEvaluation
-    if stored:
-        judged = judge_answers(stored, answers, test.is_own, chosen, margin)
-        samples = stored.study.data.test if test.is_own else len(test.rows)
-        about |= {"name": stored.study.name, "samples": samples, "margin": margin}
+    if study:
+        judged = judge_answers(study, variants, answers, test.is_own, chosen, margin)
+        samples = study.data.test if test.is_own else len(test.rows)
+        about |= {"name": study.name, "samples": samples, "margin": margin}
         result = StudyEvaluation.model_validate(about | {"measures": judged})
     else:
         score = score_of(first, answers[first.folder], [BALANCED_ACCURACY, *chosen])

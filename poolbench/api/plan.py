@@ -10,11 +10,11 @@ from ..data.sources import needs_download
 from ..devices import unusable_gpu
 from ..models.sites import describe_sites
 from ..report import formats
+from ..report.grouping import grouped
 from ..results.base import Model, omitted_if_none
 from ..results.environment import Environment
 from ..results.spec import Pool
 from ..study.comparison import Comparison
-from ..study.estimate import training_seconds
 from ..study.grid import Setting, is_tuned, plain_settings
 from ..study.placement import Placement
 from ..study.plan import Experiment, Step
@@ -55,10 +55,6 @@ def describe_placement(placement: Placement) -> Lines:
     return {
         "workers": shares + (f", on {formats.count(n, 'GPU')}" if (n := placement.gpus) else "")
     }
-
-
-def describe_time(experiment: Experiment, steps: list[Step], placement: Placement) -> Lines:
-    return describe_seconds(training_seconds(experiment, steps, placement))
 
 
 def describe_seconds(seconds: float | None) -> Lines:
@@ -148,10 +144,8 @@ def describe_timing(cases: list[Case], processes: int) -> str:
 def _describe_pools(pools: list[Pool], model: ModelConfig) -> str:
     if model.is_from_library:
         return ", ".join(pool.label for pool in pools)
-    by_size: dict[str, list[str]] = {}
-    for pool in pools:
-        by_size.setdefault(f"kernel {pool.kernel}, stride {pool.stride}", []).append(pool.label)
-    return "; ".join(f"{', '.join(labels)} ({size})" for size, labels in by_size.items())
+    by_size = grouped(pools, lambda pool: f"kernel {pool.kernel}, stride {pool.stride}")
+    return "; ".join(f"{', '.join(p.label for p in by_size[size])} ({size})" for size in by_size)
 
 
 def _describe_model(model: ModelConfig) -> str:

@@ -43,7 +43,8 @@ class Result(StoredModel):
     def report(self) -> Path:
         """The Markdown report."""
         assert self.path
-        return self.path.with_name("report.md")
+        is_evaluation = isinstance(self, Evaluation | StudyEvaluation)  # a folder may have several
+        return self.path.with_suffix(".md") if is_evaluation else self.path.with_name("report.md")
 
     @property
     def findings(self) -> Findings | None:
@@ -118,11 +119,6 @@ class Run(stored_run.Run, Result):
 class Evaluation(stored_score.Evaluation, Result):
     """A run's score on a test set. Its fields are the keys of `evaluation.json`."""
 
-    @property
-    def report(self) -> Path:
-        assert self.path
-        return self.path.with_suffix(".md")
-
     def overview(self) -> tuple[list[str], Table | None]:
         return [run.headline(self, self.data)], run.score_table(self)
 
@@ -170,11 +166,6 @@ class Suite(stored_suite.Suite, Result):
 
 class StudyEvaluation(stored_study.StudyEvaluation, Result):
     """A study's runs, judged on more measures or other data. Its fields are its JSON's keys."""
-
-    @property
-    def report(self) -> Path:
-        assert self.path
-        return self.path.with_suffix(".md")
 
     def table(self) -> "DataFrame":
         """A pandas DataFrame with a row for each measure and pool."""

@@ -10,19 +10,14 @@ from ..errors import InputError, RunError
 from ..executors import Executor
 from ..models.weights import pretrained_state
 from ..report.run import run_output
-from ..study.estimate import fit_to_machine
+from ..study.estimate import fit_to_machine, training_seconds
 from ..study.placement import Placement
 from ..study.plan import Experiment, plan_steps
+from . import plan
 from .arguments import PathLike, Paths, Settings, as_path, read_request, start
 from .command import command
 from .folders import RESULTS
-from .plan import (
-    Plan,
-    describe_before_download,
-    describe_placement,
-    describe_time,
-    describe_training,
-)
+from .plan import Plan
 from .progress import Reporter
 from .results import Run
 from .runs import describe_failures, train_steps, write_report
@@ -82,7 +77,7 @@ def train(
     if one.data.source.startswith(PLUGIN_PREFIX):  # the only thing that a child process checks
         code = code.including(one)
 
-    if dry_run and (lines := describe_before_download(one, device, 1)):
+    if dry_run and (lines := plan.describe_before_download(one, device, 1)):
         return reporter.show_plan(lines, one)
     experiment = Experiment.of(one, device, code)
     job = experiment.jobs(RESULTS / request.folder_name / "runs")[fold or 0]
@@ -90,13 +85,14 @@ def train(
         [replace(job, path=as_path(out, "--out")) if out else job], compare_with_others=not out
     )
     run_output(step.job.path).check()
-    lines = describe_training(experiment, [step], device) | {"out": str(step.job.path)}
+    lines = plan.describe_training(experiment, [step], device) | {"out": str(step.job.path)}
     here = Placement(Executor(), device, device, torch.get_num_threads())
     here = fit_to_machine(here, None, threads, [(experiment, [step])])
-    lines |= describe_placement(here) | describe_time(experiment, [step], here)
-    plan = reporter.show_plan(lines, one)
+    lines |= plan.describe_placement(here)
+    lines |= plan.describe_seconds(training_seconds(experiment, [step], here))
+    shown = reporter.show_plan(lines, one)
     if dry_run:
-        return plan
+        return shown
 
     if one.model.pretrained and step.action != "reuse":
         pretrained_state(one.model)  # so that a failed download is an error, and not a failed run

@@ -34,7 +34,7 @@ def _summary(findings: Findings, most_rows: int) -> bytes:
         left_out = f"The worst {most_rows} of {len(rows):,} are shown, and report.md has all."
         table = replace(findings.table, rows=rows[:most_rows])
         findings = replace(findings, table=table, method=f"{left_out} {findings.method}")
-    return render("gate", findings=findings)
+    return render("gate", findings=findings).encode(errors="replace")
 
 
 def _junit(findings: Findings) -> bytes:

@@ -24,29 +24,27 @@ def section(figures: Path, study: Study, looks: dict[str, Look]) -> Markdown:
     for snapshot in study.snapshots:
         name = f"confusions-epoch-{snapshot.epoch}" if snapshot.epoch else "confusions"
         confusions(figures / f"{name}.png", snapshot.confusions, study.data.classes, looks)
-    scores = score_table(study)
-    text = render(
+    return render(
         "classification",
         study=study,
-        class_scores=scores.in_parts(MOST_COLUMNS) if scores else [],
+        class_scores=score_tables(study),
         errors=commonest_errors(study),
         snapshots=[(s, change_table(s), group_table(s)) for s in study.snapshots],
         pairs=pair_table(study.pairs),
     )
-    return Markdown(text.decode())
 
 
-def score_table(study: Study) -> Table | None:
+def score_tables(study: Study) -> list[Table]:
     scored = {pool.name: pool.per_class for pool in study.pools if pool.per_class}
     if not scored or len(study.data.classes) > MOST_LISTED:
-        return None
+        return []
 
     def cell(score: ClassScore) -> str:
         shares = (score.precision, score.recall, score.f1)
         return " / ".join(formats.MISSING if share is None else f"{share:.2f}" for share in shares)
 
     rows = [[row[0].name, *map(cell, row)] for row in zip(*scored.values(), strict=True)]
-    return Table(["Class", *scored], rows)
+    return Table(["Class", *scored], rows).in_parts(MOST_COLUMNS)
 
 
 def commonest_errors(study: Study) -> Table:

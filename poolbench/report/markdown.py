@@ -76,10 +76,10 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
-def render(template: str, **values: Any) -> bytes:
+def render(template: str, **values: Any) -> Markdown:
     text = _templates().get_template(f"{template}.md.j2").render(**values)
-    return re.sub(r"\n{3,}", "\n\n", f"{text.strip()}\n").encode(errors="replace")
+    return Markdown(re.sub(r"\n{3,}", "\n\n", f"{text.strip()}\n"))
 
 
 def write_report(path: Path, template: str, **values: Any) -> None:
-    write_atomically(path, render(template, **values))
+    write_atomically(path, render(template, **values).encode(errors="replace"))

@@ -1,6 +1,5 @@
 """The part of a report that shows images of the data, and their feature maps."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,26 +7,19 @@ import numpy as np
 from ..results.run import Run
 from .figures import maps
 from .figures.canvas import Look
+from .markdown import render
 
 FIGURES = ("feature-maps", "layers", "votes", "seams")
 
 
-@dataclass(frozen=True)
-class Pictures:
-    seed: int
-    stage: str
-    votes_of: str | None  # the pool whose votes are drawn
-    seams_of: str | None
-    not_shown: list[str]  # the pools whose networks give other maps
+def draw_pictures(folder: Path, runs: dict[str, Run], stage: str, looks: dict[str, Look]) -> str:
+    """Draw from runs of one seed, whose networks are at `stage`: initial or trained.
 
-
-def draw_pictures(
-    folder: Path, runs: dict[str, Run], stage: str, looks: dict[str, Look]
-) -> Pictures | None:
-    """Draw from runs of one seed, whose networks are at `stage`: initial or trained."""
+    Returns the report's section on the pictures.
+    """
     runs = {name: run for name, run in runs.items() if "map_images" in run.arrays}
     if not runs:
-        return None
+        return ""
     first = next(iter(runs.values()))
     before = first.arrays[f"{stage}_before"]
     alike = {
@@ -48,5 +40,6 @@ def draw_pictures(
         maps.votes(folder / "votes.png", arrays, *windows)
     if seams_of := first_with("seams_survived"):
         maps.seams(folder / "seams.png", runs[seams_of].arrays)
-    not_shown = [name for name in runs if name not in alike]
-    return Pictures(first.spec.seed, stage, votes_of, seams_of, not_shown)
+    others = [name for name in runs if name not in alike]
+    seed = first.spec.seed if stage == "initial" else None
+    return render("pictures", seed=seed, votes_of=votes_of, seams_of=seams_of, not_shown=others)

@@ -99,17 +99,22 @@ class Score(Model):
         return Interval(mean=self.accuracy, low=self.interval.low, high=self.interval.high)
 
 
-class Evaluation(Score, StoredModel):
-    format: str = "poolbench evaluation"
+class StoredEvaluation(StoredModel):
+    """What the evaluation of a run and that of a study both record."""
+
     format_version: int = 2
     data: str
-    test_hash: str
     own_test_set: bool
-    seen_in_training: int  # the images that were left out, since the run learnt from them
-    near_copies_checked: bool | None = None  # for other data; it takes the run's own data
-    subject: str | None = None  # a digest of the run and the data
+    seen_in_training: int  # the images that were left out, since some run learnt from them
+    near_copies_checked: bool | None = None  # for other data; it takes the runs' own data
+    subject: str | None = None  # a digest of the runs and the data
     command: str
     environment: Environment
+
+
+class Evaluation(Score, StoredEvaluation):
+    format: str = "poolbench evaluation"
+    test_hash: str
 
     @classmethod
     def migrate(cls, stored: dict[str, Any]) -> None:

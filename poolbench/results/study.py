@@ -15,7 +15,7 @@ from .environment import Environment
 from .gate import AccuracyGate
 from .profile import Clock, Profile
 from .run import DataRecord, Status, count_broken
-from .score import ClassScore, Level, chance_limit, majority_share
+from .score import ClassScore, Level, StoredEvaluation, chance_limit, majority_share
 from .spec import Differences, Settings
 
 BrokenRuns = dict[str, int]  # how many have the status "diverged", and how many "failed"
@@ -285,22 +285,14 @@ class Study(StoredModel):
         migrations.migrate_summary(stored)
 
 
-class StudyEvaluation(StoredModel):
+class StudyEvaluation(StoredEvaluation):
     """The `evaluation.json` of a study's runs."""
 
     format: str = "poolbench study evaluation"
-    format_version: int = 2
     name: str
-    data: str
     samples: int
-    own_test_set: bool
-    seen_in_training: int  # the images that were left out, since some run learnt from them
-    near_copies_checked: bool | None = None  # for other data; it takes the runs' own data
-    subject: str | None = None  # a digest of the runs and the data
     margin: float | None
     measures: dict[str, MeasureResult]  # by name, accuracy first
-    command: str
-    environment: Environment
 
     @classmethod
     def migrate(cls, stored: dict[str, Any]) -> None:

@@ -101,10 +101,8 @@ class ClassAnalysis:
         return scores_of(variants, lambda seed: seed.correctness(epoch), self.answered, images)
 
     def _most_changed(self, candidate: str, baseline: str, epoch: int | None) -> RecallChanges:
-        pair, labels = (
-            [v for v in self.variants if v.name in (candidate, baseline)],
-            self.answered.labels,
-        )
+        pair = [v for v in self.variants if v.name in (candidate, baseline)]
+        labels = self.answered.labels
         seeds = sorted(pair[0].finished.keys() & pair[1].finished.keys())
         right = {v.name: [v.finished[seed].correctness(epoch) for seed in seeds] for v in pair}
         changes = np.zeros(len(self.classes))
@@ -112,18 +110,13 @@ class ClassAnalysis:
             gained = np.sum(right[candidate], axis=0) - np.sum(right[baseline], axis=0)
             changes = np.bincount(labels, gained) / np.bincount(labels).clip(min=1)
 
+        def change(label: int) -> RecallChange:
+            difference = self._recalls(pair, [label], epoch).difference(candidate, baseline)
+            return RecallChange(**dict(difference.interval), name=self.classes[label])
+
         def largest(sign: int) -> list[RecallChange]:
             order = np.argsort(-sign * changes, kind="stable")[:MOST_CHANGED]
-            return [
-                RecallChange(
-                    **dict(
-                        self._recalls(pair, [label], epoch).difference(candidate, baseline).interval
-                    ),
-                    name=self.classes[label],
-                )
-                for label in order.tolist()
-                if sign * changes[label] > 0
-            ]
+            return [change(label) for label in order.tolist() if sign * changes[label] > 0]
 
         return RecallChanges(
             candidate=candidate, baseline=baseline, gains=largest(1), losses=largest(-1)

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from concurrent.futures import as_completed
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
@@ -22,41 +21,29 @@ from ..training.evaluation import predict_test_set
 from ..training.test_sets import TestSet, load_test_set
 from ..verdicts.rule import Difference, judge_together
 from .placement import Placement
+from .variants import Variant
 
 
-@dataclass(frozen=True)
-class StudyRuns:
-    study: Study
-    runs: dict[str, dict[int, list[Run]]]  # by pool and finished seed, the runs of its folds
+def finished_variants(study: Study) -> list[Variant]:
+    """Each pool with the runs of its finished seeds, from the study's folder."""
+    assert study.path
+    folder = study.path.parent / "runs"
 
-    @classmethod
-    def open(cls, study: Study) -> Self:
-        assert study.path
-        folder = study.path.parent / "runs"
+    def opened(name: str) -> Run:
+        if Path(name).name != name or not is_run_folder(folder / name):
+            raise InputError(
+                f"{folder / name} is missing, and with it the trained weights. A study needs "
+                "its runs in that folder: restore them, or copy them there."
+            )
+        return Run.open(folder / name).require_finished()
 
-        def opened(name: str) -> Run:
-            if Path(name).name != name or not is_run_folder(folder / name):
-                raise InputError(
-                    f"{folder / name} is missing, and with it the trained weights. A study needs "
-                    "its runs in that folder: restore them, or copy them there."
-                )
-            return Run.open(folder / name).require_finished()
-
-        runs = {
-            pool.name: {
-                seed.seed: [opened(run.folder) for run in seed.runs]
-                for seed in pool.seeds
-                if seed.accuracy is not None
-            }
-            for pool in study.pools
-        }
-        if not any(runs.values()):
-            raise InputError(f"No run of {study.path.parent} finished. Repeat its command.")
-        return cls(study, runs)
-
-    @property
-    def every_run(self) -> list[Run]:
-        return [run for seeds in self.runs.values() for folds in seeds.values() for run in folds]
+    if not any(pool.accuracies for pool in study.pools):
+        raise InputError(f"No run of {study.path.parent} finished. Repeat its command.")
+    variants = []
+    for pool in study.pools:
+        seeds = (seed for seed in pool.seeds if seed.accuracy is not None)
+        variants.append(Variant(pool.name, [opened(run.folder) for s in seeds for run in s.runs]))
+    return variants
 
 
 def answer_runs(
@@ -87,18 +74,15 @@ def answer_runs(
 
 
 def judge_answers(
-    stored: StudyRuns,
+    study: Study,
+    variants: list[Variant],
     answers: dict[Path, Answers],
     is_own_test_set: bool,
     measures: list[Measure],
     margin: float | None,
 ) -> dict[str, MeasureResult]:
-    study = stored.study
-    by_pool = {
-        pool: {seed: [answers[run.folder] for run in folds] for seed, folds in seeds.items()}
-        for pool, seeds in stored.runs.items()
-    }
     broken = {pool.name: pool.broken_runs for pool in study.pools}
+    by_pool = {v.name: v.answers(lambda run: answers[run.folder]) for v in variants}
     answered = Answered(by_pool, broken, study.data.folds, same_images=not is_own_test_set)
     contrasts = [(contrast.candidate, contrast.baseline) for contrast in study.contrasts]
     results: dict[str, MeasureResult] = {}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..results.study import Judged, Study
+from ..results.study import Judged
 from ..results.suite import Cell, Column, Suite
 from ..verdicts.rule import Difference, judge_together
 from .summary import ScoredTask, summarise
@@ -67,23 +67,21 @@ def judge_tasks(
     for key, task in tasks.items():
         count, judged = len(task.contrasts), verdicts[key][PRIMARY]
         trained = verdicts[key] | {PRIMARY: judged[:count]}
-        others = {
-            measure: [j.p for j in judged[count:]] if measure == PRIMARY else []
-            for measure in trained
-        }
-        for other in verdicts.keys() - {key}:
-            for measure, table in verdicts[other].items():
-                others[measure] += [one.p for one in table]
-        p_values = {measure: sorted(found) for measure, found in others.items() if found}
+        p_values: dict[str, list[float]] = {}
+        for by_measure in (verdicts | {key: {PRIMARY: judged[count:]}}).values():
+            for measure, table in by_measure.items():
+                if table:
+                    p_values[measure] = sorted(p_values.get(measure, []) + [j.p for j in table])
         studies.append(summarise(task, command, trained, margin, contrasts - count, p_values))
         added = [
             cell.model_copy(update={"published": True, "contrast": new, "verdict": new.verdict})
             for cell, new in zip(published.cells(key), judged[count:], strict=True)
         ]
         columns.append(Column.of(studies[-1], task.data_digest, added))
+    descriptions = {study.description for study in studies}
     return Suite(
         name=name,
-        description=_shared_description(studies),
+        description=descriptions.pop() if len(descriptions) == 1 else None,
         command=command,
         margin=margin,
         contrasts=contrasts,
@@ -93,8 +91,3 @@ def judge_tasks(
         published_on=[*{c.environment: None for c in published.columns.values() if c.cells}],
         tasks=studies,
     )
-
-
-def _shared_description(studies: list[Study]) -> str | None:
-    descriptions = {study.description for study in studies}
-    return descriptions.pop() if len(descriptions) == 1 else None

@@ -64,13 +64,7 @@ class ScoredTask:
 
     @cached_property
     def answered(self) -> Answered:
-        by_pool = {
-            variant.name: {
-                seed: [Answers.of(run, self.epochs) for run in seed_runs.runs]
-                for seed, seed_runs in variant.finished.items()
-            }
-            for variant in self.variants
-        }
+        by_pool = {v.name: v.answers(lambda r: Answers.of(r, self.epochs)) for v in self.variants}
         broken = {v.name: count_broken(run.status for run in v.runs) for v in self.variants}
         return Answered(by_pool, broken, self.variants[0].runs[0].spec.data.folds)
 

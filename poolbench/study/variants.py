@@ -94,6 +94,10 @@ class Variant:
     def finished(self) -> dict[int, SeedRuns]:
         return {runs.seed: runs for runs in self.seeds if runs.finished}
 
+    def answers(self, of_run: Callable[[Run], Answers]) -> dict[int, list[Answers]]:
+        """By finished seed, those of its folds."""
+        return {seed: [*map(of_run, folds.runs)] for seed, folds in self.finished.items()}
+
     @property
     def settings(self) -> Settings:
         return _settings(self.runs[0])
