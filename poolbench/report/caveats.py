@@ -10,7 +10,7 @@ from .grouping import grouped
 from .measures import decided, further_measures
 
 LEVEL_GAIN = 0.01  # of accuracy over the last quarter of the epochs
-MOST_NAMED = 3  # leaks, sizes, errors and needs
+MOST_NAMED = 3  # leaks, errors and needs
 
 
 def warnings(study: Study) -> list[str]:
@@ -86,13 +86,10 @@ def _still_recovering(study: Study) -> Iterator[str]:
 
 def _unequal_runs(study: Study) -> Iterator[str]:
     """How the two pools of a contrast differ in size, in other settings, and in their seeds."""
-    sizes = [
-        f"{c.parameters[0]:,} and {c.parameters[1]:,} parameters for {formats.pairs([c])}"
-        for c in study.contrasts
-        if all(c.parameters) and len(set(c.parameters)) > 1
-    ]
-    if sizes:
-        yield f"Some models differ in size: {formats.first_few(sizes, MOST_NAMED, '; ')}."
+    unequal = (c for c in study.contrasts if all(c.parameters) and len(set(c.parameters)) > 1)
+    for (name, size), group in grouped(unequal, lambda c: (c.baseline, c.parameters[1])).items():
+        others = "; ".join(f"{c.candidate} has {c.parameters[0]:,}" for c in group)
+        yield f"Some models differ in size. Where {name} has {size:,} parameters, {others}."
     tuned = {"train.lr"} if study.tuning else set()  # which the main table shows
 
     def settings(contrast: Contrast) -> str:
@@ -137,7 +134,13 @@ def _untimed(study: Study) -> Iterator[str]:
 
 
 def _needs(study: Study) -> Iterator[str]:
-    needs = [f"{formats.needs(c)} for {formats.pairs([c])}" for c in study.contrasts if c.needs]
-    if needs:
-        listed = formats.first_few(needs, MOST_NAMED, "; ")
+    unclear = [contrast for contrast in study.contrasts if contrast.needs]
+    if len(unclear) > MOST_NAMED:
+        limited = sum(bool(c.needs and c.needs.limit == "test set") for c in unclear) or "none"
+        yield (
+            f"Of {len(unclear)} unclear verdicts, the test set is the limit for {limited}. "
+            "The report's Accuracy table has the seeds and images that each would need."
+        )
+    elif unclear:
+        listed = "; ".join(f"{formats.needs(c)} for {formats.pairs([c])}" for c in unclear)
         yield f"To settle what is unclear, a new study would likely need {listed}."

@@ -36,6 +36,8 @@ def level_table(
                 row += [formats.percent(point.mean) for point in level.by_strength]
             else:
                 row += ["not measured", *[""] * len(result.strengths)]
+    if [*measures] == [MEASURE_TEXTS["accuracy"]]:  # which need not stand beside itself
+        header, *rows = ([name, *cells] for name, _, *cells in (header, *rows))
     return Table(header, rows)
 
 
@@ -62,4 +64,4 @@ def decided(measures: dict[MeasureText, MeasureResult]) -> Iterator[str]:
         by_verdict = grouped(result.contrasts, lambda judged: judged.verdict)
         if found := [verdict for verdict in by_verdict if verdict in ("better", "worse")]:
             listed = (f"{v} for {formats.pairs(by_verdict[v])}" for v in sorted(found))
-            yield f"In {measure.title.lower()}, the verdict is {', and '.join(listed)}."
+            yield f"{measure.title}: {', and '.join(listed)}."

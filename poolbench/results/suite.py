@@ -69,10 +69,6 @@ class Column(Model):
         )
 
     @property
-    def baselines(self) -> list[str]:
-        return [cell.pool for cell in self.cells if cell.verdict == "baseline"]
-
-    @property
     def contrasts(self) -> list[Judged]:
         return [cell.contrast for cell in self.cells if cell.contrast]
 

@@ -49,7 +49,7 @@ def _why_not_comparable(column: Column, packaged: Config, comparison: Comparison
         return f"the recipe differs in {', '.join(changed)}"
     if comparison.data_digest != column.data_digest:
         return "the data is not the same"
-    [baseline] = column.baselines
+    [baseline] = [cell.pool for cell in column.cells if cell.verdict == "baseline"]
     if {against for _, against in comparison.contrasts} != {baseline}:
         return f"the pools are not judged against {baseline}. Put it first in --pool"
     return None

@@ -102,7 +102,7 @@ def test_runs_that_are_already_made(cli):
     cli("compare tiny.yaml --pool seam --seeds 1 --set model.widths=[4,6] --out wider")
     text = cli(f"compare {first} {next(Path('wider/runs').iterdir())}").stdout
     assert "differ in model.widths ([4, 6] and [4, 4])" in text
-    assert "differ in size: 553 and 383 parameters" in text
+    assert re.search(r"differ in size\. Where .* has 383 parameters, .* has 553\.", text)
 
     shutil.copytree(first, "copy")
     assert "count twice" in cli(f"compare {first} copy", status=2).stderr

@@ -51,8 +51,8 @@ def test_robustness_is_judged_apart_from_accuracy_and_only_where_it_was_stored()
     assert [cell[:5] for cell in up] == ["up", "90.0%", "75.0%", "50.0%", "60.0%", "40.0%"]
     assert old[2] == "not measured"
     assert {
-        "In consistency under shifts, the verdict is better for up against max.",
-        "In accuracy when deformed, the verdict is worse for up against max.",
+        "Consistency under shifts: better for up against max.",
+        "Accuracy when deformed: worse for up against max.",
     } <= {*caveats.qualifications(summary)}
 
 
