@@ -78,7 +78,8 @@ def _add(name: str, help: str, parameters: list[Parameter]) -> None:
             status = BAD_INPUT
         except (RunError, OSError) as error:
             full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-            say(f"Error: {error}{'. Make room, and repeat the command.' * full}")
+            advice = ". Make room, and repeat the command." if full else ""
+            say(f"Error: {error}{advice}")
             status = FAILED
         except MemoryError:
             say("Error: out of memory. Use smaller images, batches or shapes.")

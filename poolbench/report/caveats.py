@@ -135,12 +135,12 @@ def _untimed(study: Study) -> Iterator[str]:
 
 def _needs(study: Study) -> Iterator[str]:
     unclear = [contrast for contrast in study.contrasts if contrast.needs]
-    if len(unclear) > MOST_NAMED:
+    if len(unclear) > 1:
         limited = sum(bool(c.needs and c.needs.limit == "test set") for c in unclear) or "none"
         yield (
-            f"Of {len(unclear)} unclear verdicts, the test set is the limit for {limited}. "
-            "The report's Accuracy table has the seeds and images that each would need."
+            f"The test set is too small for {limited} of the {len(unclear)} unclear verdicts, and "
+            "the report's Accuracy table has the seeds and images that would settle each."
         )
     elif unclear:
-        listed = "; ".join(f"{formats.needs(c)} for {formats.pairs([c])}" for c in unclear)
-        yield f"To settle what is unclear, a new study would likely need {listed}."
+        needed = formats.needs(unclear[0])
+        yield f"To settle {formats.pairs(unclear)}, a new study would likely need {needed}."

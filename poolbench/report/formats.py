@@ -106,9 +106,13 @@ def margin(contrasts: Iterable[Judged | GatedMeasure]) -> str:
 def margins_by_task(contrasts: Mapping[str, Sequence[Judged]]) -> str:
     """What `same` means, by task or by measure where that differs. Empty without contrasts."""
     names = grouped(filter(contrasts.get, contrasts), lambda name: margin(contrasts[name]))
-    if len(names) > 1:
-        return f"The same means within {for_each(names)}."
-    return f"The same means within {next(iter(names))}." if names else ""
+    if not names:
+        return ""
+    usual = max(names, key=lambda text: len(names[text]))
+    others = {text: group for text, group in names.items() if text != usual}
+    if others:
+        return f"The same means within {usual}, but {for_each(others)}."
+    return f"The same means within {usual}."
 
 
 def for_each(names: Mapping[Any, list[str]]) -> str:
