@@ -22,7 +22,7 @@ from ..plugins import Plugins, load_plugins
 from ..plugins.registry import NETWORKS
 from ..report.folder import Output
 from ..study.placement import checked_count
-from .folders import default_folder_name, network_of
+from .folders import default_folder_name, labels_and_network
 
 PathLike = str | Path
 Paths = PathLike | Sequence[PathLike] | None
@@ -102,7 +102,8 @@ def request_of(
         original = Config()
     # Other data or another network is another study, which must not replace the config's own.
     data, parts = config.data.source, [] if source == DEFAULT_CONFIG else [name]
-    is_own = data == original.data.source and network_of(config) == network_of(original)
+    is_alike = labels_and_network(config) == labels_and_network(original)
+    is_own = is_alike and data == original.data.source
     if data != original.data.source:
         parts.append(Path(data).stem if is_path(data) else data.removeprefix(PLUGIN_PREFIX))
     if config.model.name != original.model.name:

@@ -33,13 +33,12 @@ from .arguments import (
     start,
 )
 from .command import command
-from .folders import RESULTS, default_folder_name
+from .folders import RESULTS, RUNS_COMPARED, default_folder_name, runs_folder_name
 from .plan import Plan
 from .progress import Reporter
 from .results import Study, Suite
 from .tasks import Tasks
 
-RUNS_COMPARED = "runs-compared"
 _ABOUT_THE_REPORT = ("profile", "report", "description", "train.target", "contrasts", "more_")
 
 
@@ -105,9 +104,8 @@ def compare(
     reporter, suffix = Reporter(quiet), "-gate" if baseline else ""
 
     def folder_for(name: str) -> Path:
-        return as_path(
-            out or RESULTS / f"{RUNS_COMPARED if run_folders else name}{suffix}", "--out"
-        )
+        name = runs_folder_name(run_folders[0]) if run_folders else name
+        return as_path(out or RESULTS / f"{name}{suffix}", "--out")
 
     # Until the config is read, the default folder is known only for the config's own study.
     is_known = not dry_run and (out or not (data or model))
@@ -131,7 +129,9 @@ def compare(
             source = source if Path(source).is_file() else match_name(source, packaged_configs())
             name, configs, is_own = _read_suite(source, listed, versus)
             folder_name = (
-                "" if out else default_folder_name(name, name, [*configs.values()], is_own)
+                ""
+                if out
+                else default_folder_name(name, name, [*configs.values()], is_own, is_suite)
             )
         else:
             request = request_of(source, [*listed[0].overrides] if listed else overrides, *listed)

@@ -70,7 +70,7 @@ def train(
                 f"--{key}: train takes one {key}. Use `poolbench compare` for several."
             )
     if fold is not None and fold not in whole.data.each_fold:
-        raise InputError(f"--fold: there is no fold {fold}. They count from 0, up to data.folds.")
+        raise InputError(f"--fold: there is no fold {fold}. Set data.folds, and count from 0.")
     first = {"pools": whole.pools[:1], "seeds": whole.seeds[:1]}
     one = whole.model_copy(update=first | {"contrasts": [], "more_contrasts": []})
     device = choose_device(device, one.train.precision)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..config.schema import ModelConfig
-from ..plugins.source import plain_values
+from ..plugins.source import values_read
 from ..pooling.copying import copy_module
 from ..results.spec import Pool, Probe, RunSpec, probe_differences
 from ..seeding import seed_globally
@@ -65,7 +65,8 @@ def _probe(build: Callable[[], nn.Module], shape: tuple[int, ...], device: str =
             probe |= _run(copy_module(module), shape, "cpu")
         except Exception:
             probe |= _run(copy_module(module).to(device), shape, device)
-        return probe | plain_values(module)
+        digests, tensors = values_read(module)
+        return probe | digests | {name: _sketch(found) for name, found in tensors.items()}
     except (Exception, SystemExit) as error:  # which validation or training reports
         return probe | {_FAILURE: type(error).__name__}
 

@@ -20,7 +20,9 @@ from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-from torch import nn
+import numpy as np
+import torch
+from torch import Tensor, nn
 
 from ..errors import InputError
 from ..pooling.registry import Entry
@@ -59,20 +61,34 @@ def find_source(entry: Entry | Registered, built: object = None) -> Source:
     return Source(digest(code), frozenset(f for f in files if origin(f) == "user"), script)
 
 
-def plain_values(built: nn.Module) -> dict[str, str]:
-    """By name, a digest of the numbers and words that the user's code in `built` can read.
+def values_read(built: nn.Module) -> tuple[dict[str, str], dict[str, list[Tensor]]]:
+    """By name, what the user's code in `built` can read: digests of plain values, and tensors.
 
     They may take effect only late in training, as the length of a warm-up does.
     """
-    values: dict[str, list[str]] = {}
+    texts, tensors = dict[str, list[str]](), dict[str, list[Tensor]]()
     for thing in _reachable([built]):
-        for name, value in _namespace(thing).items():
+        for name, value in (_namespace(thing) | _environment_read(thing)).items():
+            is_path = isinstance(value, str) and os.sep in value  # which changes as it moves
+            if is_path or name.partition(".")[2] in _MODULE_INTERNALS:
+                continue
             with suppress(TypeError, ValueError):
-                text = json.dumps(value)
-                is_path = isinstance(value, str) and os.sep in value  # which changes as it moves
-                if not is_path and name.partition(".")[2] not in _MODULE_INTERNALS:
-                    values.setdefault(name, []).append(text)
-    return {name: digest(sorted(texts)) for name, texts in values.items()}
+                if isinstance(value, Tensor | np.ndarray):
+                    tensor = value if isinstance(value, Tensor) else torch.from_numpy(value.copy())
+                    tensors.setdefault(name, []).append(tensor)
+                else:
+                    text = json.dumps(value)
+                    texts.setdefault(name, []).append(text)
+    return {name: digest(sorted(found)) for name, found in texts.items()}, tensors
+
+
+def _environment_read(thing: Any) -> dict[str, str]:
+    """The environment variables that a user's function names."""
+    if not isinstance(thing, FunctionType) or not _is_users(thing):
+        return {}
+    code = thing.__code__
+    names = code.co_consts if {"environ", "getenv"} & {*code.co_names} else ()
+    return {f"${name}": value for name, value in os.environ.items() if name in names}
 
 
 def copy_of(sources: list[Source]) -> dict[str, bytes]:

@@ -18,7 +18,7 @@ def accuracy_findings(study: Study) -> Findings:
     notes, rows, checks = side_notes(gate), [], []
     for pool in pools:
         rows.append(_row(pool.name, pool))
-        rows[-1][1] = formats.marked(pool.verdict, broken_runs[pool.name])
+        verdict = rows[-1][1] = formats.marked(pool.verdict, broken_runs[pool.name])
         detail = f"{formats.points_interval(pool.difference)} points"
         if pool.balanced:
             rows.append(_row(f"{pool.name}, balanced accuracy", pool.balanced))
@@ -29,7 +29,7 @@ def accuracy_findings(study: Study) -> Findings:
             listed = f"{'seeds' if len(seeds) > 1 else 'seed'} {', '.join(map(str, seeds))}"
             headline.append(f"Newly {status}: {pool.name}, {listed}.")
             detail += f"; newly {status}"
-        checks.append(Check.of(pool.name, pool.verdict, pool.fails, detail))
+        checks.append(Check.of(pool.name, verdict, pool.fails, detail))
         notes += [f"{key} was {a}, is {b}." for key, (a, b) in pool.other_differences.items()]
     margin = formats.margin(pools)
     return Findings(

@@ -56,13 +56,15 @@ def headline(found: StudyEvaluation) -> list[str]:
 
 def table(found: StudyEvaluation) -> Table:
     def text(result: MeasureResult, pool: str) -> str:
-        level = formats.percent(result.pools[pool].mean)
+        level = formats.percent(result.levels[pool].mean)
         if not (judged := result.contrast_of(pool)):
             return level
-        return f"{level}, {formats.verdict(judged)}: {formats.points(judged.difference.mean or 0)}"
+        mean = judged.difference.mean
+        difference = "n/a" if mean is None else formats.points(mean)
+        return f"{level}, {formats.verdict(judged)}: {difference}"
 
     measures = with_texts(found.measures)
-    pools = found.measures["accuracy"].pools
+    pools = found.measures["accuracy"].levels
     cells = [[pool, *(text(result, pool) for result in measures.values())] for pool in pools]
     return Table(["Pool", *(measure.title for measure in measures)], cells)
 

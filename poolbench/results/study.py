@@ -65,10 +65,16 @@ class MeasureResult(Model):
     def contrast_of(self, pool: str) -> Judged | None:
         return next((judged for judged in self.contrasts if judged.candidate == pool), None)
 
+    @property
+    def levels(self) -> dict[str, Interval]:
+        """Also, with no value, of the judged pools whose runs all failed."""
+        judged = (pool for c in self.contrasts for pool in (c.baseline, c.candidate))
+        return {pool: self.pools.get(pool, Interval()) for pool in [*self.pools, *judged]}
+
     def rows(self) -> list[dict[str, object]]:
         """A row for each pool, for a DataFrame or a CSV file."""
         rows = []
-        for pool, level in self.pools.items():
+        for pool, level in self.levels.items():
             judged = self.contrast_of(pool)
             row = {"pool": pool, **with_ends("value", level)}
             row |= {"verdict": judged and judged.verdict, "baseline": judged and judged.baseline}

@@ -1,6 +1,7 @@
 """`poolbench.judge`."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -64,9 +65,7 @@ def judge(
                 f"{tables[baseline].shape}. Give every pool the same seeds and test items."
             )
     if groups is not None:
-        if np.shape(groups) != tables[baseline].shape[1:]:
-            raise InputError("groups: give one name or number for each test item.")
-        groups = np.unique(np.asarray(groups, str), return_inverse=True)[1]
+        groups = _group_numbers(groups, tables[baseline].shape[1])
     by_seed = {pool: dict(enumerate(table)) for pool, table in tables.items()}
     found = Scores(by_seed, Sampling(groups=groups))
     differences = found.differences([(pool, baseline) for pool in candidates])
@@ -74,7 +73,18 @@ def judge(
     return Judgement(**dict(found.result(contrasts)))
 
 
+def _group_numbers(groups: Any, items: int) -> np.ndarray:
+    names = np.array(groups.tolist() if hasattr(groups, "tolist") else groups, object)
+    if names.shape != (items,) or not all(
+        isinstance(name, str | bytes | Real) and name == name  # NaN is no name
+        for name in names
+    ):
+        raise InputError("groups: give one name or number for each test item.")
+    return np.unique([*map(str, names)], return_inverse=True)[1]
+
+
 def _checked_table(pool: str, values: Any) -> np.ndarray:
+    values = values.to_numpy() if hasattr(values, "to_numpy") else values  # a DataFrame
     try:
         # A tensor's `tolist` works on any device and in any dtype.
         table = np.array([row.tolist() if hasattr(row, "tolist") else row for row in values], float)

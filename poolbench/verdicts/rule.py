@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import TypeVar
 
 from ..errors import InputError
@@ -33,9 +34,9 @@ def read_margin(points: float | None) -> float | None:
     """From 0 to 1, like a score. None stands for the default."""
     if points is None:
         return None
-    if isinstance(points, bool) or not isinstance(points, int | float) or not 0 <= points < 100:
+    if isinstance(points, bool) or not isinstance(points, Real) or not 0 <= float(points) < 100:
         raise InputError(f"--margin: {points!r} is not from 0 to under 100 points. Try 0.5.")
-    return points / 100
+    return float(points) / 100
 
 
 def default_margin(baseline_score: float | None) -> float:

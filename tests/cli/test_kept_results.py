@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from samples import bars, write_idx
 
 import poolbench
@@ -28,6 +29,38 @@ def test_two_configs_of_one_name_on_other_data_get_two_folders():
     assert planned("p2") == second.report.parent.name
     write_idx(Path("p1/bars"), bars(33), bars(12))  # edited in its place, it is the same study
     assert planned("p1") == "study"
+
+
+def planned_folder(config, text):
+    Path(config).write_text(yaml.safe_dump(yaml.safe_load(Path("tiny.yaml").read_text()) | text))
+    return Path(poolbench.compare(config, dry_run=True).plan["out"]).name
+
+
+def test_a_config_with_other_classes_or_with_tasks_is_another_study():
+    poolbench.train("tiny.yaml", epochs=1)
+    data = yaml.safe_load(Path("tiny.yaml").read_text())["data"]
+    Path("other").mkdir()
+    data["source"] = str(Path(data["source"]).resolve())
+    assert planned_folder("other/tiny.yaml", {"data": data, "seeds": 4}) == "tiny"
+    assert planned_folder("other/tiny.yaml", {"data": data | {"classes": [0, 1]}}) != "tiny"
+    assert planned_folder("other/tiny.yaml", {"data": data, "tasks": {"a": {}}}) != "tiny"
+
+
+def test_a_suite_keeps_its_folder_with_more_or_fewer_tasks_but_not_with_other_ones():
+    a, b, c = ({"model": {"widths": [2, width]}} for width in (2, 3, 4))
+    planned_folder("s.yaml", {"tasks": {"a": a, "b": b}})
+    poolbench.compare("s.yaml", **BRIEF)
+    assert planned_folder("s.yaml", {"tasks": {"a": a}}) == "s"
+    assert planned_folder("s.yaml", {"tasks": {"a": a, "b": b, "c": c}}) == "s"
+    assert planned_folder("s.yaml", {"tasks": {"a": a, "b": c}}) != "s"
+
+
+def test_runs_on_other_data_are_compared_in_another_folder():
+    write_idx(Path("photos"), bars(30), bars(12, seed=7))
+    runs = [poolbench.train("tiny.yaml", data=data, epochs=1) for data in (None, "photos")]
+    brief = {"profile.processes": 1, "profile.rounds": 1}
+    first, second = (poolbench.compare([run], settings=brief).report for run in runs)
+    assert first.parent.name == "runs-compared" != second.parent.name
 
 
 def test_moved_data_finds_its_runs():
@@ -99,3 +132,19 @@ def test_diverged_runs_mark_their_verdict_in_every_output():
     for folder in ("out", "out/b"):
         rows = Path(folder, "table.tex").read_text().split("\n")
         assert ["!" in row for row in rows if row.startswith(("max &", "nan &"))] == [False, True]
+    poolbench.compare("tiny.yaml", pools=["max", "nan"], epochs=1, baseline="out/a/summary.json")
+    assert "same (2 runs diverged)" in Path("results/tiny-gate/ci/junit.xml").read_text()
+
+
+def test_an_evaluation_lists_a_pool_whose_runs_all_failed_without_a_difference():
+    class Failing(torch.nn.MaxPool2d):
+        def forward(self, x):
+            assert not (self.training and len(x) == 16)
+            return super().forward(x)
+
+    poolbench.register("bad")(lambda channels, kernel, stride: Failing(kernel, stride))
+    with pytest.raises(poolbench.RunError) as raised:
+        poolbench.compare("tiny.yaml", pools=["max", "bad"], epochs=1)
+    evaluation = poolbench.evaluate(raised.value.result, measures="noise")
+    assert "| bad | n/a, unclear (2 runs failed): n/a |" in evaluation.report.read_text()
+    assert evaluation.table().failed_runs.tolist() == [0, 2, 0, 2]

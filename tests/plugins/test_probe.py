@@ -24,7 +24,7 @@ import os, numpy, torch, poolbench
 SCALE = alpha = 1.0
 
 def env():
-    return float(os.environ.get("VALUE", 1))
+    return float(os.environ.get("value".upper(), 1))
 
 class Pool(torch.nn.MaxPool2d):
     calls = 0
@@ -73,8 +73,9 @@ def job(*changes, plugins=()):
         {"result": "y.detach() + env() * (y - y.detach())"},
         {"init": "self.warm_up_steps = 1000 * env()"},
         {"momentum": "0.1 * env()"},
+        {"result": "y.clamp(max=50 * float(os.getenv('VALUE')))"},
     ],
-    ids=["output", "training mode", "eval mode", "gradient", "attribute", "network"],
+    ids=["output", "training mode", "eval mode", "gradient", "attribute", "network", "no effect"],
 )
 def test_an_environment_variable_counts(parts, monkeypatch):
     Path("plugin.py").write_text(code(**parts))
@@ -82,6 +83,16 @@ def test_an_environment_variable_counts(parts, monkeypatch):
     for value in "1", "1", "2":
         monkeypatch.setenv("VALUE", value)
         keys.append(job(*NETWORK, plugins=["plugin.py"]).spec.key)
+    assert keys[0] == keys[1] != keys[2]
+
+
+@pytest.mark.parametrize("value", ["torch.load('cap.pt')", "torch.load('cap.pt').numpy()"])
+def test_a_loaded_tensor_counts_though_it_does_not_change_the_probes_output(value):
+    in_notebook(code("y.clamp(max=float(self.cap))", f"self.cap = {value}"))
+    keys = []
+    for cap in 50.0, 50.0, 1000.0:
+        torch.save(torch.tensor(cap), "cap.pt")
+        keys.append(job().spec.key)
     assert keys[0] == keys[1] != keys[2]
 
 

@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 import torch
 from hypothesis import given
@@ -68,6 +69,10 @@ def test_one_seed_is_unclear():
         (np.full((2, 20), np.nan), {}, "from 0 to 1"),
         (np.ones((2, 20)), {"margin": -1}, "^margin: -1"),
         (np.ones((2, 20)), {"groups": [1, 2]}, "^groups: "),
+        *[
+            (np.ones((2, 20)), {"groups": [*range(19), x]}, "^groups: ")
+            for x in (None, np.nan, [1])
+        ],
     ],
 )
 def test_what_is_no_table_of_scores_is_refused(mine, options, message):
@@ -86,3 +91,10 @@ def test_the_manuals_own_training_loop_gets_the_verdicts_that_it_shows():
     docs = Path(__file__).parents[2] / "docs"
     found = runpy.run_path(str(docs / "examples/own_loop.py"))["found"]
     assert f"# {found.verdicts}" in (docs / "judge.md").read_text()
+
+
+def test_data_frames_and_numpy_numbers_are_taken():
+    scores = answers(9000, 0)
+    frames = {pool: pandas.DataFrame(table) for pool, table in scores.items()}
+    found = poolbench.judge(frames, margin=np.float32(0.5))
+    assert found == poolbench.judge(scores, margin=0.5)
