@@ -16,7 +16,7 @@ print("noise on stdout")
 
 class Flaky(torch.nn.MaxPool2d):
     def forward(self, x):
-        if len(x) == 16 and x.requires_grad and "FIXED" not in os.environ:  # after validation
+        if len(x) == 16 and x.requires_grad and not os.path.exists("fixed"):  # after validation
             raise RuntimeError("out of luck\\nSee the manual.")
         return super().forward(x)
 
@@ -139,7 +139,7 @@ def test_cross_validation_tests_every_photograph(cli, tmp_path):
     assert "Give every fold" in cli(f"compare {' '.join(runs[1:])}", status=2).stderr
 
 
-def test_a_failing_pool_stops_no_other_and_is_tried_again(cli, monkeypatch):
+def test_a_failing_pool_stops_no_other_and_is_tried_again(cli):
     Path("flaky.py").write_text(FLAKY)
     line = "compare tiny.yaml --plugin flaky.py --pool 'max,a|b $x$ <i>' --json"
     failed = cli(line, status=3)
@@ -147,7 +147,7 @@ def test_a_failing_pool_stops_no_other_and_is_tried_again(cli, monkeypatch):
     report = (OUT / "report.md").read_text()
     assert "out of luck" in report and r"2 failed (a\|b \$x\$ \<i\>: 2)" in report
 
-    monkeypatch.setenv("FIXED", "1")
+    Path("fixed").touch()
     fixed = cli(line)
     assert "2 runs because it failed before" in fixed.stderr
     assert fixed.json["contrasts"][0]["difference"]["mean"] == 0

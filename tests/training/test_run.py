@@ -32,7 +32,7 @@ class Restless(torch.nn.MaxPool2d):
 
     def forward(self, x):
         Restless.calls += 1
-        if Restless.calls == int(os.environ.get("DIE_AT", 0)):
+        if Restless.calls == 38 and os.path.exists("die"):
             os.kill(os.getpid(), signal.SIGKILL)
         drawn = torch.rand(()).item() + random.random() + numpy.random.random()
         return super().forward(x) + self.noise * drawn
@@ -139,7 +139,9 @@ def test_a_killed_run_resumes_to_the_same_weights(train, plugins):
     command = [sys.executable, "-m", "poolbench", "train", "tiny.yaml", "--out", "killed"]
     command += ["--plugin", *plugins, "--device", "cpu", "--threads", str(torch.get_num_threads())]
     command += [word for change in changes for word in ("--set", change)]
-    killed = subprocess.run(command, env=os.environ | {"DIE_AT": "38"}, capture_output=True)
+    Path("die").touch()
+    killed = subprocess.run(command, capture_output=True)
+    Path("die").unlink()
     assert killed.returncode == -signal.SIGKILL
 
     resumed_at = []
@@ -147,7 +149,7 @@ def test_a_killed_run_resumes_to_the_same_weights(train, plugins):
         "killed", *changes, plugins=plugins, on_epoch=lambda _, e: resumed_at.append(e.epoch)
     )
     unbroken = train("unbroken", *changes, plugins=plugins)
-    assert resumed_at in ([2, 3, 4, 5], [3, 4, 5])  # probes and trial steps count towards DIE_AT
+    assert resumed_at in ([2, 3, 4, 5], [3, 4, 5])  # probes and trial steps count as calls too
     assert metrics(resumed) == metrics(unbroken) and same_weights(resumed, unbroken)
     assert np.array_equal(resumed.arrays["losses"], unbroken.arrays["losses"])
 
