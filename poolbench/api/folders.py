@@ -71,4 +71,6 @@ def _holds_another_study(folder: Path, tasks: list[tuple[str, Config]], is_suite
                 if (config.data.source == spec.data.source or content == spec.data_hash)
                 and labels_and_network(config) == labels_and_network(spec)
             )
-    return not all(matches.values()) and len(set().union(*matches.values())) < len(tasks)
+    drops_a_task = not all(matches.values())
+    adds_a_task = len(set().union(*matches.values())) < len(tasks)
+    return drops_a_task and adds_a_task

@@ -21,6 +21,7 @@ from ..study.comparison import Comparison
 from ..study.estimate import fit_to_machine, training_seconds
 from ..study.grid import grid_settings, is_tuned
 from ..study.placement import MAX_COUNT, Placement, RunNeeds, share_machine
+from ..study.plan import Experiment, Step
 from ..study.suite import PublishedRows, judge_tasks
 from ..study.summary import ScoredTask
 from . import plan
@@ -49,6 +50,10 @@ class Tasks:
     def outputs(self) -> list[Output]:
         reports = [comparison_output(self.folder(task)) for task in self.configs]
         return [suite_output(self.out), *reports] if self.is_suite else reports
+
+    @property
+    def _to_train(self) -> list[tuple[Experiment, list[Step]]]:
+        return [(c.experiment, c.steps) for c in self.comparisons.values() if c.experiment]
 
     def prepare(
         self,
@@ -81,9 +86,8 @@ class Tasks:
     def share_machine(
         self, placement: Placement, jobs: int | None, threads: int | None
     ) -> Placement:
-        planned = [(c.experiment, c.steps) for c in self.comparisons.values() if c.experiment]
         if self.comparisons:
-            return fit_to_machine(placement, jobs, threads, planned)
+            return fit_to_machine(placement, jobs, threads, self._to_train)
         runs = sum(
             len(grid_settings(config)) * len(config.seeds) * len(config.data.each_fold)
             for config in self.configs.values()
@@ -97,7 +101,7 @@ class Tasks:
             told = (f"{topic}: {text}" for topic, text in topics.items() if topic != "device")
             lines |= {f"task {number}": "\n".join([task, *told])} if self.is_suite else topics
         lines["device"] = plan.describe_device(placement.own_device)
-        trained = [(c.experiment, c.steps) for c in self.comparisons.values() if c.experiment]
+        trained = self._to_train
         if trained and len(self.comparisons) + len(self.missing) == len(self.configs):
             lines["runs"] = plan.describe_actions([step for _, steps in trained for step in steps])
             seconds = (training_seconds(*task, placement) or 0 for task in trained)

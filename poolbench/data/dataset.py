@@ -160,9 +160,9 @@ class Dataset:
                 "Each group stays on one side of every split, and intervals are over groups. If "
                 "their pictures are not related, set data.group_by to null."
             )
-            if shared := len(self._in_several_splits(self.related)):
+            if in_several := len(self._in_several_splits(self.related)):
                 notes.append(
-                    f"The data's own splits share {shared:,} group(s). A group with a test or "
+                    f"The data's own splits share {in_several:,} group(s). A group with a test or "
                     "validation picture is not trained on."
                 )
         return notes

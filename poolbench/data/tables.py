@@ -54,7 +54,7 @@ class PictureIndex:
             folder_pairs = zip(
                 reversed(folders), reversed(caseless(file).split("/")[:-1]), strict=False
             )
-            if all(fits := [own == other for own, other in folder_pairs]):
+            if all(fits := [named == found for named, found in folder_pairs]):
                 by_fit[len(fits), file.startswith(table_folder)].append(file)
         return by_fit[max(by_fit)] if by_fit else []
 

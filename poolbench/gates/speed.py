@@ -94,7 +94,7 @@ class SpeedCheck(ABC):
     """A speed gate that is ready to run. Making one times nothing, and refuses a bad baseline."""
 
     options: SpeedGateOptions
-    cases: list[Case]  # given as those of a plain profile
+    cases: list[Case]  # those that `profile` would time without a gate
     config: ProfileConfig
     device: str
     plugins: Plugins

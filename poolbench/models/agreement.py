@@ -132,7 +132,7 @@ def _differing(actual: _Pass, expected: _Pass) -> Iterator[str]:
     yield from actual.differing_inputs
     if _differs(actual.output, expected.output):
         yield "the output"
-    floor = NEGLIGIBLE_GRADIENT * max(float(own.norm()) for own in expected.gradients.values())
+    floor = NEGLIGIBLE_GRADIENT * max(float(grad.norm()) for grad in expected.gradients.values())
     for key, gradient in expected.gradients.items():
         if _differs(actual.gradients[key], gradient, floor):
             yield key

@@ -15,7 +15,7 @@ from ..seeding import seed_globally
 from .registered import RegisteredNetwork
 from .sites import pool_sites
 
-_SKETCH_SIZE = 8
+_PROJECTION_SIZE = 8
 _FAILURE = "the exception that it raises"
 
 
@@ -60,13 +60,13 @@ def _probe(build: Callable[[], nn.Module], shape: tuple[int, ...], device: str =
     try:
         seed_globally(0, "probe")
         module = build()
-        probe["initial weights"] = _sketch(module.state_dict().values())
+        probe["initial weights"] = _projection(module.state_dict().values())
         try:  # on a CPU if possible, whose random numbers are the same on every machine
             probe |= _run(copy_module(module), shape, "cpu")
         except Exception:
             probe |= _run(copy_module(module).to(device), shape, device)
         digests, tensors = values_read(module)
-        return probe | digests | {name: _sketch(found) for name, found in tensors.items()}
+        return probe | digests | {name: _projection(found) for name, found in tensors.items()}
     except (Exception, SystemExit) as error:  # which validation or training reports
         return probe | {_FAILURE: type(error).__name__}
 
@@ -83,21 +83,21 @@ def _run(module: nn.Module, shape: tuple[int, ...], device: str) -> Probe:
     if trained.requires_grad:
         trained.backward(torch.rand(trained.shape).to(trained) - 0.5)
     return {
-        "output in eval mode": _sketch([evaluated]),
-        "output in training mode": _sketch([trained]),
-        "buffers after a step": _sketch(module.buffers()),
-        "gradient of the input": _sketch([x.grad]),
-        "gradient of the weights": _sketch(parameter.grad for parameter in module.parameters()),
+        "output in eval mode": _projection([evaluated]),
+        "output in training mode": _projection([trained]),
+        "buffers after a step": _projection(module.buffers()),
+        "gradient of the input": _projection([x.grad]),
+        "gradient of the weights": _projection(parameter.grad for parameter in module.parameters()),
     }
 
 
-def _sketch(tensors: Iterable[object]) -> list[float]:
-    """A few randomly weighted sums. Two sketches are about as far apart as their tensors are."""
-    generator, sums = torch.Generator().manual_seed(0), torch.zeros(_SKETCH_SIZE).double()
+def _projection(tensors: Iterable[object]) -> list[float]:
+    """A random projection to a few numbers, which roughly keeps the distances of tensors."""
+    generator, sums = torch.Generator().manual_seed(0), torch.zeros(_PROJECTION_SIZE).double()
     for tensor in tensors:
         if isinstance(tensor, Tensor) and not nn.parameter.is_lazy(tensor):
             values = tensor.detach().to_dense().cpu().float().flatten().nan_to_num(0, 0, 0)
-            values = nn.functional.pad(values, (0, -len(values) % _SKETCH_SIZE))
+            values = nn.functional.pad(values, (0, -len(values) % _PROJECTION_SIZE))
             values *= torch.rand(len(values), generator=generator) - 0.5
-            sums += values.view(-1, _SKETCH_SIZE).sum(0, dtype=torch.float64)
+            sums += values.view(-1, _PROJECTION_SIZE).sum(0, dtype=torch.float64)
     return [float(f"{value:.7g}") for value in sums.tolist()]

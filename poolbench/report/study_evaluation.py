@@ -60,7 +60,7 @@ def table(found: StudyEvaluation) -> Table:
         if not (judged := result.contrast_of(pool)):
             return level
         mean = judged.difference.mean
-        difference = "n/a" if mean is None else formats.points(mean)
+        difference = formats.MISSING if mean is None else formats.points(mean)
         return f"{level}, {formats.verdict(judged)}: {difference}"
 
     measures = with_texts(found.measures)

@@ -106,7 +106,7 @@ class StoredEvaluation(StoredModel):
     data: str
     own_test_set: bool
     seen_in_training: int  # the images that were left out, since some run learnt from them
-    near_copies_checked: bool | None = None  # for other data; it takes the runs' own data
+    near_copies_checked: bool | None = None  # for other data; False if the training data is gone
     subject: str | None = None  # a digest of the runs and the data
     command: str
     environment: Environment

@@ -20,12 +20,12 @@ from .rendering import Rendering
 Size = int | tuple[int, int]
 Settings = dict[str, JsonValue]  # by dotted key, such as train.lr
 Differences = dict[str, list[JsonValue]]  # by dotted key, the two values
-# What the user's code built and computed, by name: a sketch of tensors, a digest of plain values,
-# or None for what differs from call to call.
+# What the user's code built and computed, by name: a random projection of tensors, a digest of
+# plain values, or None for what differs from call to call.
 Probe = dict[str, list[float] | str | None]
 
-# Shares of a sketch's length. Another CPU or thread count rounds differently. That can switch a
-# ReLU or a maximum, which changes gradients much more than values.
+# Relative to the projection's norm. Another CPU or thread count rounds differently. That can switch
+# a ReLU or a maximum, which changes gradients much more than values.
 _TOLERANCE, _GRADIENT_TOLERANCE = 1e-4, 2e-2
 
 # Data and weights are known by their hashes, the pool has its own size, and the target only reads

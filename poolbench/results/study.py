@@ -67,7 +67,7 @@ class MeasureResult(Model):
 
     @property
     def levels(self) -> dict[str, Interval]:
-        """Also, with no value, of the judged pools whose runs all failed."""
+        """Each pool's mean score. It is empty for a judged pool whose runs all failed."""
         judged = (pool for c in self.contrasts for pool in (c.baseline, c.candidate))
         return {pool: self.pools.get(pool, Interval()) for pool in [*self.pools, *judged]}
 

@@ -152,8 +152,8 @@ def test_another_processors_rounding_changes_no_identity(cli, monkeypatch):
     line = "train tiny.yaml --plugin plugin.py --pool mine --model net --set model.widths=[] --json"
     first = Path(cli(line).json["run"])
     shutil.copytree(first, "copy")
-    sketch = probe._sketch
-    monkeypatch.setattr(probe, "_sketch", lambda tensors: [v * 1.00001 for v in sketch(tensors)])
+    exact = probe._projection
+    monkeypatch.setattr(probe, "_projection", lambda tensors: [v * 1.00001 for v in exact(tensors)])
     assert Path(cli(line).json["run"]) == first
     cli(f"{line} --out copy")
     assert Run.open(Path("copy")).epochs == Run.open(first).epochs  # with their seconds
