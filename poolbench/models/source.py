@@ -26,6 +26,7 @@ _NOT_IN_KEY = {
     "data": "archives columns copies download groups labels listing tables",
     "measures": "",
     "models": "agreement defaults layout pools probe sites source",
+    "objectives": "",
     "training": "evaluation tensorboard test_sets trial_steps",
 }
 

@@ -179,6 +179,7 @@ def test_an_edited_built_in_pool_trains_again_and_no_other_does(cli, monkeypatch
         ("training/loop.py", b"# A comment.", False),
         ("training/loop.py", b"x = 1", True),
         ("data/splits.py", b"x = 1", True),
+        ("objectives/classification.py", b"x = 1", True),
     ],
 )
 def test_our_own_code_counts_where_it_can_change_a_runs_numbers(monkeypatch, file, line, counts):
