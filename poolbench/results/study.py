@@ -286,6 +286,15 @@ class Study(StoredModel):
     def chance(self) -> float | None:
         return next((majority_share(p.per_class) for p in self.pools if p.per_class), None)
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def recommended(self) -> str | None:
+        """The best pool with the verdict `better`, or else the baseline, if a run of it finished."""
+        for verdict in ("better", "baseline"):
+            if pools := [p for p in self.pools if p.verdict == verdict and p.accuracies]:
+                return max(pools, key=lambda pool: pool.accuracy.mean or 0).name
+        return None
+
     @classmethod
     def migrate(cls, stored: dict[str, Any]) -> None:
         migrations.migrate_summary(stored)
