@@ -10,6 +10,7 @@ from poolbench.config import packaged_configs
 from poolbench.config.data_names import NAMED_DATA
 
 CONFIG_HELP = f"A YAML file, or a packaged config: {', '.join(packaged_configs())}."
+TRAINING_CONFIG_HELP = f"{CONFIG_HELP} Default: auto with --data alone, or else quickstart."
 DATA_HELP = f"A path, or one of: {', '.join(NAMED_DATA)}."
 MODEL_HELP = "A network: resnet, timm:resnet18, torchvision:vgg11."
 

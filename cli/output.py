@@ -55,7 +55,7 @@ def show_table(table: "Table") -> None:
     text = list(range(table.text_columns))
     parts = [text.copy()]
     for column in range(table.text_columns, len(sizes)):
-        if parts[-1] != text and sum(sizes[i] + 3 for i in [*parts[-1], column]) > width:
+        if parts[-1] != text and sum(sizes[i] + 2 for i in [*parts[-1], column]) > width + 2:
             parts.append(text.copy())
         parts[-1].append(column)
 
@@ -66,7 +66,7 @@ def show_table(table: "Table") -> None:
     for part in parts:
         print()
         for row in (table.header, ["-" * size for size in sizes], *table.rows):
-            print(wrap("   ".join(padded(row[i], i) for i in part).rstrip(), sys.stdout))
+            print(wrap("  ".join(padded(row[i], i) for i in part).rstrip(), sys.stdout))
     print()
 
 

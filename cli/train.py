@@ -7,7 +7,7 @@ from .options import argument, option
 
 HELP = "Train one model, with one pool and one seed."
 PARAMETERS = [
-    argument("config", "[CONFIG]", str, f"{options.CONFIG_HELP} Default: quickstart."),
+    argument("config", "[CONFIG]", str, options.TRAINING_CONFIG_HELP),
     options.POOLS.replace(name="pool"),
     option("seed", "--seed N", int, "Default: the config's first."),
     option("fold", "--fold N", int, "With data.folds. Default: 0.", min=0),

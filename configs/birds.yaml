@@ -1,6 +1,6 @@
 description: The experiment of "Seam Carving as Feature Pooling in CNN" (Jubair, 2024).
 data: {source: cub, classes: [Bobolink, Indigo Bunting], size: 32, test_last: 5, validation: 0.2}
 model: {name: two-conv, kernel: 2}
-train: {optimizer: sgd, lr: 0.01, batch_size: 16, epochs: 300, patience: 25, target: 0.8}
+train: {optimizer: sgd, lr: 0.01, schedule: constant, batch_size: 16, epochs: 300, patience: 25, target: 0.8}
 pools: [max, seam]
 seeds: [12]

@@ -9,7 +9,7 @@ data:
   test: 0.3
   validation: 0
 model: {name: three-block, widths: [8, 16, 32], kernel: 5, init: he}
-train: {optimizer: adam, lr: 1e-3, betas: [0.9, 0.99], batch_size: 32, epochs: 40, layout: channels_last, target: 0.7}
+train: {optimizer: adam, lr: 1e-3, schedule: constant, betas: [0.9, 0.99], batch_size: 32, epochs: 40, layout: channels_last, target: 0.7}
 profile: {batch_sizes: [], reference: false}
 report:
   epochs: [10, 40]

@@ -3,7 +3,7 @@ description: The texture experiment of
 data: {source: kylberg, size: 256, test: 0.3, validation: 0}
 model: {name: three-block, kernel: 5}
 # The paper says only that the other conditions are those of its MNIST experiment: 50 epochs.
-train: {optimizer: adam, lr: 1e-4, betas: [0.9, 0.99], batch_size: 32, epochs: 50, target: 0.9}
+train: {optimizer: adam, lr: 1e-4, schedule: constant, betas: [0.9, 0.99], batch_size: 32, epochs: 50, target: 0.9}
 profile: {batch_sizes: [], reference: false}
 report:
   epochs: [10, 40]

@@ -2,7 +2,7 @@ description: The MNIST experiment of
   "Regularized Pooling" (Otsuzuki, Hayashi, Zheng and Uchida, 2020).
 data: {source: mnist, size: 60, validation: 0}
 model: {name: three-block, kernel: 5}
-train: {optimizer: sgd, lr: 1e-2, batch_size: 100, epochs: 50, target: 0.98}
+train: {optimizer: sgd, lr: 1e-2, schedule: constant, batch_size: 100, epochs: 50, target: 0.98}
 profile: {batch_sizes: [], reference: false}
 report: {pairs: [[7, 9], [2, 7]]}
 pools: [max, avg, regularized, strided]

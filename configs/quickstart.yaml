@@ -11,5 +11,6 @@ train:
   batch_size: 50
   optimizer: adam
   lr: 3e-3
+  schedule: linear
 pools: [max, avg, regularized, seam]
 seeds: 5

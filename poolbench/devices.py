@@ -28,6 +28,14 @@ def unusable_gpu() -> str | None:
     return None
 
 
+def cpu_has_bfloat16() -> bool:
+    """Whether it has instructions for it, without which bfloat16 is far slower than float32."""
+    from llvmlite.binding import get_host_cpu_features
+
+    is_used = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return is_used and bool(get_host_cpu_features().get("avx512bf16"))
+
+
 def choose_device(name: str, precision: str = "fp32", gpus: int | None = None) -> str:
     """Among this machine's GPUs, or the `gpus` of another."""
     name = str(name)  # which may be a torch.device

@@ -9,14 +9,25 @@ MOST_LISTED = 40
 _PLURAL_KEYWORDS = ("pool", "shape", "measure", "plugin", "against-plugin")
 _OPTIONS = (
     *_PLURAL_KEYWORDS,
-    *("against", "baseline", "data", "device", "dry-run", "dtype", "epochs", "fail-on", "fold"),
+    *(
+        "against",
+        "baseline",
+        "budget",
+        "data",
+        "device",
+        "dry-run",
+        "dtype",
+        "epochs",
+        "fail-on",
+        "fold",
+    ),
     *("history", "jobs", "kernel", "margin", "memory-threshold", "model", "out", "scheduler"),
     *("seed", "seeds", "set", "stride", "threads", "threshold", "versus"),
 )
 _OPTION = re.compile(
     rf"(?<![\w/-])--({'|'.join(_OPTIONS)})(?![\w-])"
     # What follows it as its value: a quoted text, a KEY=VALUE, or one of the usual examples.
-    r"(?: ('[^']*'|[\w.]+=[^\s,]*[^\s,.]|[A-Z]{3,}\b|\d+\b|cpu|mps|cuda[:\d]*\b|\w+:\w+))?"
+    r"(?: ('[^']*'|[\w.]+=[^\s,]*[^\s,.]|[A-Z]{3,}\b|\d+\b|auto|cpu|mps|cuda[:\d]*\b|\w+:\w+))?"
 )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize, special
@@ -30,6 +30,8 @@ class Estimate:
     largest_weight: float = 1.0  # of one image, where the images count unequally
     folds: int | None = None  # of cross-validation
     group_size: float = 1.0  # the mean, where `images` counts groups of related images
+    seed_freedom: float | None = None  # the degrees of freedom, unless they are `seeds` - 1
+    alpha_share: float = 1.0  # that this round may spend on the seeds
 
     @classmethod
     def of(
@@ -38,23 +40,37 @@ class Estimate:
         largest_weight: float = 1.0,
         folds: int | None = None,
         groups: np.ndarray | None = None,
+        baseline: np.ndarray | None = None,
     ) -> "Estimate":
-        """`groups` has a number for each image. A group then counts as one sample."""
-        table = np.asarray(table, np.float64)
+        """`groups` has a number for each image. A group then counts as one sample.
+
+        With `baseline`, which has seeds of its own, this is the difference of the two means.
+        """
+        tables = [np.asarray(one, np.float64) for one in (table, baseline) if one is not None]
+        group_size = 1.0
         if groups is not None:
-            by_group, sizes = _by_group(table, groups)
-            largest_weight *= sizes.max() / sizes.mean()
-            return replace(cls.of(by_group, largest_weight, folds), group_size=sizes.mean())
-        seeds, images = table.shape
+            _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+            tables, group_size = [_by_group(one, group_of) for one in tables], sizes.mean()
+            largest_weight *= sizes.max() / group_size
+        by_image = np.subtract.reduce([one.mean(axis=0) for one in tables])
+        mean, seeds, images = float(by_image.mean()), min(map(len, tables)), len(by_image)
         if seeds < MIN_SEEDS or images < MIN_IMAGES:
-            return cls(float(table.mean()), seeds, images, math.inf, math.inf)
-        over_seeds = table.mean(axis=1).var(ddof=1) / seeds
+            return cls(mean, seeds, images, math.inf, math.inf, group_size=group_size)
+        counts = np.array([*map(len, tables)])
+        residuals = np.array([*map(_residual_variance, tables)]) / counts
+        over_seeds = np.array([one.mean(axis=1).var(ddof=1) for one in tables]) / counts
+        freedom = None
+        if baseline is not None:
+            # A few seeds may agree by chance, but cannot truly vary less than their residuals do.
+            over_seeds = np.maximum(over_seeds, residuals / images) + np.finfo(float).eps ** 2
+            welch = over_seeds.sum() ** 2 / (over_seeds**2 / (counts - 1)).sum()
+            freedom = min(float(welch), 2.0 * (seeds - 1))
+        # The seeds' variance already holds the residuals, so they are taken out of the images'.
+        over_images = max(0.0, by_image.var(ddof=1) - residuals.sum()) / images
         # The added term keeps a test set on which two pools happen to agree from proving it.
-        over_images = table.mean(axis=0).var(ddof=1) / images + (largest_weight / images) ** 2
-        residuals = table - table.mean(axis=1, keepdims=True) - table.mean(axis=0) + table.mean()
-        residual = np.square(residuals).sum() / ((seeds - 1) * (images - 1))
-        variances = float(over_seeds), float(over_images), float(residual)
-        return cls(float(table.mean()), seeds, images, *variances, largest_weight, folds)
+        over_images += (largest_weight / images) ** 2
+        variances = float(over_seeds.sum()), float(over_images), float(residuals.sum() * seeds)
+        return cls(mean, seeds, images, *variances, largest_weight, folds, group_size, freedom)
 
     @property
     def can_judge(self) -> bool:
@@ -73,8 +89,9 @@ class Estimate:
         return (self.largest_weight / images) ** 2
 
     def half_width(self, alpha: float = ALPHA) -> float:
+        samples = self.seed_freedom + 1 if self.seed_freedom else self.seeds
         return math.hypot(
-            t_quantile(alpha, self.seeds) * math.sqrt(self.seed_variance),
+            t_quantile(alpha * self.alpha_share, samples) * math.sqrt(self.seed_variance),
             t_quantile(alpha, self.images) * math.sqrt(self.image_variance * self.overlap),
         )
 
@@ -98,15 +115,19 @@ class Estimate:
         return math.exp(optimize.brentq(excess, math.log(SMALLEST_P), 0.0))
 
 
-def _by_group(table: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A (seeds, groups) table with the same mean for each seed, and the groups' sizes.
+def _residual_variance(table: np.ndarray) -> float:
+    residuals = table - table.mean(axis=1, keepdims=True) - table.mean(axis=0) + table.mean()
+    return float(np.square(residuals).sum() / math.prod(side - 1 for side in table.shape))
+
+
+def _by_group(table: np.ndarray, group_of: np.ndarray) -> np.ndarray:
+    """A (seeds, groups) table with the same mean for each seed.
 
     Its variance over the groups is the cluster-robust variance of that mean.
     """
-    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     means = table.mean(axis=1, keepdims=True)
     sums = np.array([np.bincount(group_of, deviations) for deviations in table - means])
-    return means + sums / sizes.mean(), sizes
+    return np.asarray(means + sums * sums.shape[1] / table.shape[1])
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

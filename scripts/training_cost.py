@@ -25,7 +25,8 @@ from poolbench.report import formats
 from poolbench.results.environment import Environment
 from poolbench.results.spec import RunSpec
 from poolbench.study.plan import Experiment
-from poolbench.training.loop import make_optimizer, train_epoch
+from poolbench.training.loop import train_epoch
+from poolbench.training.optimizers import make_optimizer
 from poolbench.training.run import execute
 
 EPOCHS, REPEATS = 100, 5

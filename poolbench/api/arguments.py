@@ -11,13 +11,14 @@ from typing import Any
 import torch
 from pydantic import BaseModel
 
-from ..config import DEFAULT_CONFIG
+from ..config import AUTO_CONFIG, DEFAULT_CONFIG
 from ..config.data_names import PLUGIN_PREFIX, is_path
-from ..config.loading import Override, load_config, parse_assignment
+from ..config.loading import Override, load_config, parse_assignment, split_override
 from ..config.schema import Config
 from ..config.tasks import Task
+from ..data.sources import needs_download
 from ..errors import InputError
-from ..models.defaults import with_library_defaults
+from ..models.defaults import with_data_defaults, with_library_defaults
 from ..plugins import Plugins, load_plugins
 from ..plugins.registry import NETWORKS
 from ..report.folder import Output
@@ -35,6 +36,7 @@ _KEYS = {
     "epochs": "train.epochs",
     "seeds": "seeds",
     "seed": "seeds",
+    "no-timing": "report.timing",
     "dtype": "profile.dtype",
     "shape": "profile.cases",
     "kernel": "model.kernel",
@@ -56,9 +58,17 @@ class StudyRequest:
         return default_folder_name(self.source, self.name, [self.config], self.is_own)
 
 
-def read_request(source: PathLike | None, settings: Settings, **options: object) -> StudyRequest:
+def default_config(data: object, model: object, settings: Settings) -> str:
+    """`auto` for the user's data, unless the user also chooses the network."""
+    keys = {one.key for given in read_overrides(settings) for one in split_override(given)}
+    return AUTO_CONFIG if data and not model and "model.name" not in keys else DEFAULT_CONFIG
+
+
+def read_request(
+    source: PathLike | None, settings: Settings, dry_run: bool = False, **options: object
+) -> StudyRequest:
     """The config, with `settings` and `options` applied. Call `start` first."""
-    return request_of(source, read_overrides(settings, **options))
+    return request_of(source, read_overrides(settings, **options), dry_run=dry_run)
 
 
 def read_overrides(settings: Settings, **options: object) -> list[Override]:
@@ -85,7 +95,10 @@ def split_repeated(**options: object) -> tuple[dict[str, object], dict[str, list
 
 
 def request_of(
-    source: PathLike | None, overrides: list[Override], task: Task | None = None
+    source: PathLike | None,
+    overrides: list[Override],
+    task: Task | None = None,
+    dry_run: bool = False,
 ) -> StudyRequest:
     if not isinstance(source := source or DEFAULT_CONFIG, str):
         source = str(as_path(source, "config"))
@@ -101,7 +114,7 @@ def request_of(
     except InputError:  # a file that only the overrides complete
         original = Config()
     # Other data or another network is another study, which must not replace the config's own.
-    data, parts = config.data.source, [] if source == DEFAULT_CONFIG else [name]
+    data, parts = config.data.source, [] if source in (DEFAULT_CONFIG, AUTO_CONFIG) else [name]
     is_alike = labels_and_network(config) == labels_and_network(original)
     is_own = is_alike and data == original.data.source
     if data != original.data.source:
@@ -109,6 +122,8 @@ def request_of(
     if config.model.name != original.model.name:
         parts.append(config.model.name)
     title = ", ".join(parts) or name
+    if source == AUTO_CONFIG and not (dry_run and needs_download(data)):
+        config = with_data_defaults(config)
     return StudyRequest(with_library_defaults(config), name, title, is_own, changed)
 
 

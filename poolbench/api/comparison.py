@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from ..config import DEFAULT_CONFIG, packaged_configs
+from ..config import AUTO_CONFIG, DEFAULT_CONFIG, packaged_configs
 from ..config.loading import Override
 from ..config.schema import ORIGINAL, Config
 from ..config.spelling import match_name
@@ -14,6 +14,7 @@ from ..gates.accuracy import AccuracyBaseline
 from ..report.comparison import SUMMARY, comparison_output
 from ..report.suite import SUITE
 from ..results.run import Run
+from ..study.budget import Budget
 from ..study.placement import place
 from ..study.published import place_among_published, published_table
 from ..study.suite import PublishedRows
@@ -26,6 +27,7 @@ from .arguments import (
     as_list,
     as_path,
     check_baseline_is_kept,
+    default_config,
     no_stale_ci_files,
     read_overrides,
     request_of,
@@ -47,12 +49,14 @@ def compare(
     config: PathLike | Run | Sequence[PathLike | Run] | None = None,
     *,
     pools: str | Sequence[str] | None = None,
-    seeds: int | Sequence[int] | None = None,
+    seeds: int | Sequence[int] | str | None = None,
+    budget: str | float | None = None,
     versus: str | None = None,
     data: Paths = None,
     model: str | Sequence[str] | None = None,
     epochs: int | None = None,
     settings: Settings = None,
+    no_timing: bool = False,
     out: PathLike | None = None,
     device: str = "auto",
     threads: int | None = None,
@@ -68,16 +72,20 @@ def compare(
     """Train every pool on every seed, time the layers, and judge which pool is better.
 
     Args:
-        config: A YAML file or a packaged config's name, by default `quickstart`. Or a list of
-            finished runs or their folders, which are judged without training.
+        config: A YAML file or a packaged config's name. The default is `auto` with `data` and no
+            `model`, and otherwise `quickstart`. Or a list of finished runs or their folders, which
+            are judged without training.
         pools: Such as `["max", "regularized,window=5"]`. The first is the baseline.
-        seeds: A number of seeds, or a list of them.
+        seeds: A number of seeds, a list of them, or "auto" to add seeds until there are verdicts.
+        budget: With "auto", start no round that would end after "90s", "10m", "2h" or so many
+            seconds. A repeated call goes on from there.
         versus: The pool to judge all others against.
         data: A data set's name, a path, or `plugin:NAME`. A list makes a suite.
         model: A built-in or registered network, `timm:NAME` or `torchvision:NAME`. A list
             makes a suite, with a task for each combination with `data`.
         epochs: The most epochs to train for.
         settings: Any config keys, such as `{"train.lr": 1e-3}`.
+        no_timing: Do not time the layers and the networks.
         out: The output folder. The default is `results/NAME`.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. The default is `cuda` if there is one.
         threads: The number of CPU threads, which the runs share.
@@ -100,7 +108,10 @@ def compare(
         >>> study.table()
     """
     baseline = None if baseline is None else as_path(baseline, "--baseline")
-    source, run_folders = _config_or_runs(config)
+    deadline = Budget.read(budget)
+    source, run_folders = _config_or_runs(
+        default_config(data, model, settings) if config is None else config
+    )
     reporter, suffix = Reporter(quiet), "-gate" if baseline else ""
 
     def folder_for(name: str) -> Path:
@@ -114,9 +125,12 @@ def compare(
         code = start(threads, plugins)
         single, repeated = split_repeated(data=data, model=model)
         overrides = read_overrides(settings, pool=pools, seeds=seeds, epochs=epochs, **single)
+        overrides += read_overrides(None, **{"no-timing": False}) if no_timing else []
         margin = read_margin(margin)
         if run_folders:
-            _refuse_training_options(overrides, jobs=jobs, scheduler=scheduler, **repeated)
+            _refuse_training_options(
+                overrides, jobs=jobs, scheduler=scheduler, budget=budget, **repeated
+            )
         listed = list_tasks(source, overrides, repeated)
         is_suite = len(listed) > 1 or bool(listed and not baseline)
         if is_suite and (baseline or fail_on):
@@ -127,17 +141,20 @@ def compare(
             )
         if is_suite:
             source = source if Path(source).is_file() else match_name(source, packaged_configs())
-            name, configs, is_own = _read_suite(source, listed, versus)
+            name, configs, is_own = _read_suite(source, listed, versus, dry_run)
             folder_name = (
                 ""
                 if out
                 else default_folder_name(name, name, [*configs.values()], is_own, is_suite)
             )
         else:
-            request = request_of(source, [*listed[0].overrides] if listed else overrides, *listed)
+            task = listed[0] if listed else None
+            request = request_of(source, [*task.overrides] if task else overrides, task, dry_run)
             name = RUNS_COMPARED if run_folders else request.name
             configs = {name: _config_to_compare(request, versus)}
             folder_name = "" if out or run_folders else request.folder_name
+        if budget is not None and not any(config.max_seeds for config in configs.values()):
+            raise InputError("--budget: it limits the rounds of --seeds auto. Add that.")
         gate = _read_gate(baseline, margin, fail_on)
         tasks = Tasks(name, configs, is_suite, folder_for(folder_name), reporter, gate)
         outputs += [] if dry_run else tasks.outputs[:1]
@@ -154,7 +171,7 @@ def compare(
         plan = reporter.show_plan(tasks.describe(placement), next(iter(configs.values())))
         if dry_run:
             return plan.model_copy(update={"tasks": configs if is_suite else None})
-        stored, failures = tasks.carry_out(placement, margin, published)
+        stored, failures = tasks.carry_out(placement, margin, published, deadline)
 
     result: Study | Suite = Study.of(stored.tasks[0], path=tasks.out / SUMMARY)
     if is_suite:
@@ -165,13 +182,13 @@ def compare(
 
 
 def _read_suite(
-    source: str, tasks: list[Task], versus: str | None
+    source: str, tasks: list[Task], versus: str | None, dry_run: bool
 ) -> tuple[str, dict[str, Config], bool]:
     """Its name, each task's config, and whether all have the config's own data and networks."""
     configs, is_own = dict[str, Config](), True
     for task in tasks:
         try:
-            request = request_of(source, list(task.overrides), task)
+            request = request_of(source, list(task.overrides), task, dry_run)
             config = _config_to_compare(request, versus)
         except InputError as error:
             raise InputError(f"In the task {task.name}: {error}") from None
@@ -181,7 +198,8 @@ def _read_suite(
                 f"change one task alone, write --set tasks.NAME.KEY=VALUE."
             )
         configs[task.name], is_own = config, is_own and request.is_own
-    return "suite" if source == DEFAULT_CONFIG else Path(source).stem, configs, is_own
+    name = "suite" if source in (DEFAULT_CONFIG, AUTO_CONFIG) else Path(source).stem
+    return name, configs, is_own
 
 
 def _config_to_compare(request: StudyRequest, versus: str | None) -> Config:

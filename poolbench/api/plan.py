@@ -79,6 +79,7 @@ def describe_before_download(config: Config, device: str, settings: int) -> Line
     data, model = config.data, config.model
     if not needs_download(data.source):
         return None
+    runs = settings * len(config.seeds) * len(data.each_fold)
     size = f", input {formats.size(data.sides)}" if data.sides else ""
     return {
         "network": f"{_describe_model(model)}{size}",
@@ -86,7 +87,7 @@ def describe_before_download(config: Config, device: str, settings: int) -> Line
         "pools": _describe_pools([setting.pool for setting in plain_settings(config)], model),
         "training": _describe_recipe(config.train),
         "device": describe_device(device),
-        "runs": f"{settings * len(config.seeds) * len(data.each_fold)} in all",
+        "runs": f"{'at most ' if config.max_seeds else ''}{runs} in all",
     }
 
 
@@ -123,11 +124,17 @@ def describe_training(experiment: Experiment, steps: list[Step], device: str) ->
 def describe_comparison(comparison: Comparison) -> Lines:
     config, stored = comparison.config, comparison.stored
     if experiment := comparison.experiment:
-        lines = describe_training(experiment, comparison.steps, comparison.device)
+        lines = describe_training(
+            experiment, comparison.steps_of(comparison.first_round), comparison.device
+        )
+        if config.max_seeds:
+            lines["seeds"] = f"auto: in rounds until there are verdicts, at most {config.max_seeds}"
         lines |= describe_tuning(config, experiment.settings)
     else:
         runs = ", ".join(f"{variant.name} ({len(variant.runs)} to reuse)" for variant in stored)
         lines = {"runs": runs, "data": stored[0].runs[0].data.name}
+    if not config.report.timing:
+        return lines | {"timing": "none"}
     timing = describe_timing(comparison.cases, config.profile.processes)
     return lines | {"timing": "reused" if comparison.profile_path.exists() else timing}
 
@@ -143,9 +150,11 @@ def describe_timing(cases: list[Case], processes: int) -> str:
 
 def _describe_pools(pools: list[Pool], model: ModelConfig) -> str:
     if model.is_from_library:
-        return ", ".join(pool.label for pool in pools)
+        return formats.names(pool.label for pool in pools)
     by_size = grouped(pools, lambda pool: f"kernel {pool.kernel}, stride {pool.stride}")
-    return "; ".join(f"{', '.join(p.label for p in by_size[size])} ({size})" for size in by_size)
+    return "; ".join(
+        f"{formats.names(p.label for p in by_size[size])} ({size})" for size in by_size
+    )
 
 
 def _describe_model(model: ModelConfig) -> str:

@@ -114,6 +114,7 @@ def profile(
         request = read_request(
             source,
             settings,
+            dry_run,
             pool=pools,
             shape=cases or None,
             dtype=dtype,

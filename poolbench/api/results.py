@@ -16,6 +16,7 @@ from ..report.accuracy_gate import accuracy_findings
 from ..report.comparison import SUMMARY
 from ..report.gate import Findings
 from ..report.markdown import Table, escape
+from ..report.recommendation import recommendation
 from ..report.speed_gate import speed_findings
 from ..results import profile as stored_profile
 from ..results import run as stored_run
@@ -139,9 +140,10 @@ class Study(stored_study.Study, Result):
     def overview(self) -> tuple[list[str], Table | None]:
         if findings := self.findings:
             return [findings.headline, *findings.notes], findings.table
-        lines = [headline.at_chance(self), headline.headline(self), headline.tally(self)]
+        lines = [recommendation(self), headline.at_chance(self)]
+        lines.append(f"{headline.margins(self)} {headline.tally(self)}".strip())
         lines += [*caveats.warnings(self), *caveats.qualifications(self)]
-        return [*filter(None, lines)], columns.main_table(self)
+        return [*filter(None, lines)], columns.terminal_table(self)
 
 
 class Suite(stored_suite.Suite, Result):

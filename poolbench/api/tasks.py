@@ -17,17 +17,19 @@ from ..report.comparison import comparison_output, write_comparison
 from ..report.folder import Output, replacing
 from ..report.suite import suite_output, write_suite
 from ..results.suite import Suite
+from ..study.budget import Budget
 from ..study.comparison import Comparison
 from ..study.estimate import fit_to_machine, training_seconds
-from ..study.grid import grid_settings, is_tuned
+from ..study.grid import grid_settings
 from ..study.placement import MAX_COUNT, Placement, RunNeeds, share_machine
-from ..study.plan import Experiment, Step
-from ..study.suite import PublishedRows, judge_tasks
+from ..study.suite import PRIMARY, PublishedRows, judge_measure, judge_tasks
 from ..study.summary import ScoredTask
+from ..verdicts.rounds import open_contrasts
 from . import plan
 from .command import COMMAND
 from .progress import Reporter
-from .runs import describe_failures, locked_output, train_steps, write_report
+from .rounds import OpenContrasts, Rounds
+from .runs import describe_failures, locked_output
 
 
 @dataclass
@@ -50,10 +52,6 @@ class Tasks:
     def outputs(self) -> list[Output]:
         reports = [comparison_output(self.folder(task)) for task in self.configs]
         return [suite_output(self.out), *reports] if self.is_suite else reports
-
-    @property
-    def _to_train(self) -> list[tuple[Experiment, list[Step]]]:
-        return [(c.experiment, c.steps) for c in self.comparisons.values() if c.experiment]
 
     def prepare(
         self,
@@ -87,7 +85,8 @@ class Tasks:
         self, placement: Placement, jobs: int | None, threads: int | None
     ) -> Placement:
         if self.comparisons:
-            return fit_to_machine(placement, jobs, threads, self._to_train)
+            planned = [(c.experiment, c.steps) for c in self.comparisons.values() if c.experiment]
+            return fit_to_machine(placement, jobs, threads, planned)
         runs = sum(
             len(grid_settings(config)) * len(config.seeds) * len(config.data.each_fold)
             for config in self.configs.values()
@@ -101,11 +100,19 @@ class Tasks:
             told = (f"{topic}: {text}" for topic, text in topics.items() if topic != "device")
             lines |= {f"task {number}": "\n".join([task, *told])} if self.is_suite else topics
         lines["device"] = plan.describe_device(placement.own_device)
-        trained = self._to_train
+        trained = [
+            (comparison.experiment, comparison.steps_of(comparison.first_round))
+            for comparison in self.comparisons.values()
+            if comparison.experiment
+        ]
         if trained and len(self.comparisons) + len(self.missing) == len(self.configs):
             lines["runs"] = plan.describe_actions([step for _, steps in trained for step in steps])
             seconds = (training_seconds(*task, placement) or 0 for task in trained)
             lines |= plan.describe_seconds(sum(seconds))
+            if any(config.max_seeds for config in self.configs.values()):
+                lines |= {
+                    k: f"{lines[k]}, in the first round" for k in lines.keys() & {"runs", "time"}
+                }
         return lines | plan.describe_placement(placement) | {"out": str(self.out)}
 
     def _describe_task(self, task: str, placement: Placement) -> plan.Lines:
@@ -118,16 +125,28 @@ class Tasks:
         return lines | plan.describe_tuning(config, settings)
 
     def carry_out(
-        self, placement: Placement, margin: float | None, published: PublishedRows
+        self, placement: Placement, margin: float | None, published: PublishedRows, budget: Budget
     ) -> tuple[Suite, list[str]]:
         """Returns what was stored, and a message for each kind of failure."""
         with ExitStack() as locks:
             for folder in dict.fromkeys([self.out, *map(self.folder, self.comparisons)]):
                 locks.enter_context(locked_output(folder, self.reporter))
-            scored, failures = self._train_and_time(placement)
-            undecided = sum(len(self.configs[task].pools) - 1 for task in self.missing)
+            rounds = Rounds(self.comparisons, self.is_suite, placement, self.reporter, budget)
+            try:
+                scored = self._train(rounds, margin, published)
+            finally:
+                placement.executor.stop()
+            counted = (step for task in scored for step in rounds.counted_steps(task))
+            failures = [describe_failures([rounds.runs[step.job.path] for step in counted])]
+            for task, comparison in self.comparisons.items():
+                with self.reporter.progress("Timing") as on_progress:
+                    timing = comparison.time(scored[task], on_progress)
+                scored[task] = replace(
+                    scored[task], timing=timing, out_of_budget=rounds.out_of_budget
+                )
+                failures.append(timing.error)
             suite = judge_tasks(
-                self.name, COMMAND.get(), scored, margin, published, self.missing, undecided
+                self.name, COMMAND.get(), scored, margin, published, self.missing, self._undecided
             )
             if self.gate:
                 [study], [task] = suite.tasks, scored.values()
@@ -137,30 +156,31 @@ class Tasks:
         messages = [f"The task {task} failed: {why}" for task, why in self.missing.items()]
         if messages:
             messages.append(f"To reuse the other tasks' runs, add --out {self.out}.")
-        return suite, messages + failures
+        return suite, [*messages, *filter(None, failures)]
 
-    def _train_and_time(self, placement: Placement) -> tuple[dict[str, ScoredTask], list[str]]:
-        steps = [
-            replace(step, task=task if self.is_suite else None)
-            for task, comparison in self.comparisons.items()
-            for step in comparison.steps
-        ]
-        tuned, errors = any(map(is_tuned, self.configs.values())), dict[str, Exception]()
-        trained = train_steps(steps, placement, self.reporter, tuned, errors)
-        by_folder, scored = {run.folder: run for run in trained}, {}
-        failures = [describe_failures(trained)]
-        for task, comparison in list(self.comparisons.items()):
-            with self._task_may_fail(task):
-                if task in errors:
-                    raise errors[task]
-                runs = [by_folder[step.job.path] for step in comparison.steps]
-                for step, run in zip(comparison.steps, runs, strict=True):
-                    if step.action != "reuse" or not (run.folder / "report.md").exists():
-                        write_report(run)
-                with self.reporter.progress("Timing") as on_progress:
-                    scored[task] = comparison.score(task, runs, on_progress)
-                failures.append(scored[task].timing.error)
-        return scored, [*filter(None, failures)]
+    @property
+    def _undecided(self) -> int:
+        return sum(len(self.configs[task].pools) - 1 for task in self.missing)
+
+    def _train(
+        self, rounds: Rounds, margin: float | None, published: PublishedRows
+    ) -> dict[str, ScoredTask]:
+        scored: dict[str, ScoredTask] = {}
+        unsettled: OpenContrasts = {}
+        while rounds.train_next(unsettled):
+            scored = {}
+            for task, comparison in list(self.comparisons.items()):
+                with self._task_may_fail(task):
+                    if task in rounds.errors:
+                        raise rounds.errors[task]
+                    scored[task] = comparison.score(task, rounds.counted_steps(task), rounds.runs)
+            if not any(task.config.max_seeds for task in scored.values()):
+                break
+            judged = judge_measure(
+                PRIMARY, scored, margin, published, self.missing, self._undecided
+            )
+            unsettled = {t: open_contrasts(judged[t][: len(scored[t].contrasts)]) for t in scored}
+        return scored
 
     def _write(self, suite: Suite, scored: dict[str, ScoredTask]) -> None:
         outputs = [comparison_output(self.folder(study.name), study) for study in suite.tasks]

@@ -14,7 +14,7 @@ from ..study.estimate import fit_to_machine, training_seconds
 from ..study.placement import Placement
 from ..study.plan import Experiment, plan_steps
 from . import plan
-from .arguments import PathLike, Paths, Settings, as_path, read_request, start
+from .arguments import PathLike, Paths, Settings, as_path, default_config, read_request, start
 from .command import command
 from .folders import RESULTS
 from .plan import Plan
@@ -44,7 +44,7 @@ def train(
     """Train one model, with one pool and one seed. A finished run is reused.
 
     Args:
-        config: A YAML file or a packaged config's name. The default is `quickstart`.
+        config: A YAML file or a packaged config's name. The default is as in `compare`.
         pool: Such as "seam" or "regularized,window=5". The default is the config's first.
         seed: The default is the config's first.
         fold: With `data.folds`, the fold to train, from 0.
@@ -61,7 +61,14 @@ def train(
     code = start(threads, plugins)
     seeds = None if seed is None else [seed]
     request = read_request(
-        config, settings, pool=pool, seed=seeds, data=data, model=model, epochs=epochs
+        config or default_config(data, model, settings),
+        settings,
+        dry_run,
+        pool=pool,
+        seed=seeds,
+        data=data,
+        model=model,
+        epochs=epochs,
     )
     whole, reporter = request.config, Reporter(quiet)
     for key, values in (("pool", whole.pools), ("seed", whole.seeds)):
@@ -71,7 +78,7 @@ def train(
             )
     if fold is not None and fold not in whole.data.each_fold:
         raise InputError(f"--fold: there is no fold {fold}. Set data.folds, and count from 0.")
-    first = {"pools": whole.pools[:1], "seeds": whole.seeds[:1]}
+    first = {"pools": whole.pools[:1], "seeds": whole.seeds[:1], "max_seeds": None}
     one = whole.model_copy(update=first | {"contrasts": [], "more_contrasts": []})
     device = choose_device(device, one.train.precision)
     if one.data.source.startswith(PLUGIN_PREFIX):  # the only thing that a child process checks

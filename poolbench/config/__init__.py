@@ -4,6 +4,7 @@ from importlib.resources import files
 from pathlib import Path
 
 DEFAULT_CONFIG = "quickstart"
+AUTO_CONFIG = "auto"  # the default for the user's own data
 
 
 def packaged_configs() -> dict[str, Path]:

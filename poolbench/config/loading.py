@@ -14,7 +14,7 @@ from ..errors import InputError, suggest
 from . import DEFAULT_CONFIG, packaged_configs
 from .data_names import NAMED_DATA, is_path
 from .pool_list import pool_labels
-from .schema import BUILT_IN_ONLY, LIBRARY_PREFIXES, NETWORK_DEFAULTS, Config
+from .schema import AUTO, BUILT_IN_ONLY, LIBRARY_PREFIXES, NETWORK_DEFAULTS, Config
 from .spelling import bare_type, is_section, match_name, normalize, plain
 from .yaml_text import INVISIBLE, MAX_BYTES, name_character, parse_yaml, remove_invisible
 
@@ -119,12 +119,15 @@ def split_override(override: Override) -> list[Override]:
 
 
 def _drop_outdated(values: dict[str, Any], changed: Collection[str]) -> None:
-    """Forget what describes the network or the pools that the `changed` keys have replaced."""
+    """Forget what describes a network, pools or seeds that the `changed` keys have replaced."""
     model = values.get("model")
     if "model.name" in changed and model and str(model["name"]).startswith(LIBRARY_PREFIXES):
         for key in (*BUILT_IN_ONLY, "kernel", "stride"):
             if f"model.{key}" not in changed:
                 model.pop(key, None)
+    is_auto = match_name(values.get("seeds"), [AUTO]) == AUTO
+    if "seeds" in changed and "max_seeds" not in changed and not is_auto:
+        values.pop("max_seeds", None)
     for key in CONTRASTS:
         if "pools" in changed and key not in changed:
             values.pop(key, None)

@@ -4,10 +4,18 @@ import math
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from ..errors import suggest
-from .spelling import normalize
+from .spelling import match_name, normalize
 
 Layout = Literal["nchw", "channels_last"]
 Dtype = Literal["float32", "float16", "bfloat16", "float64"]
@@ -20,17 +28,18 @@ ClassName = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) 
 Pair = Field(min_length=2, max_length=2)
 
 MAX_POOLS = 100
-MAX_SEEDS = 1000
+MAX_SEEDS, DEFAULT_MAX_SEEDS = 1000, 20
 MAX_PROFILED_ELEMENTS = 2**30
 NETWORK_DEFAULTS: dict[str, dict[str, Any]] = {
     "two-conv": {"widths": [16, 32], "dropout": 0.0},
     "three-block": {"widths": [64, 128, 256], "dropout": 0.25},
     "five-conv": {"widths": [16, 32, 64], "dropout": 0.0},
     "resnet": {"widths": [16, 32, 64], "dropout": 0.0},
+    "whitened": {"widths": [32, 32, 64, 128], "dropout": 0.0},
 }
-BATCH_NORM_NETWORKS = ("five-conv", "resnet")  # in which each downsampling is the pool
+BATCH_NORM_NETWORKS = ("five-conv", "resnet", "whitened")  # in which each downsampling is the pool
 ORIGINAL = "original"  # the pool that leaves a timm or torchvision network unchanged
-AUTO, FOLDER = "auto", "folder"  # values of data.group_by and data.label_column
+AUTO, FOLDER = "auto", "folder"  # values of seeds, data.group_by and data.label_column
 LIBRARY_PREFIXES = ("timm:", "torchvision:")
 BUILT_IN_ONLY = {  # other networks decide all of these themselves
     "widths": [],
@@ -171,9 +180,9 @@ class ModelConfig(Section):
                     )
             return self
         usual = NETWORK_DEFAULTS[self.name]["widths"]
-        if self.name == "resnet":
+        if self.name in ("resnet", "whitened"):
             if not 2 <= len(self.widths) <= 8:
-                raise ValueError(f"model.widths: resnet takes 2 to 8 widths, such as {usual}")
+                raise ValueError(f"model.widths: {self.name} takes 2 to 8 widths, such as {usual}")
         elif len(self.widths) != len(usual):
             raise ValueError(
                 f"model.widths: {self.name} takes {len(usual)} widths, such as {usual}"
@@ -184,7 +193,7 @@ class ModelConfig(Section):
 class TrainConfig(Section):
     epochs: Count = setting(8, "the most passes over the training images", le=100_000)
     batch_size: Count = setting(50, "the images in one step")
-    optimizer: Literal["sgd", "adam", "adamw"] = setting("adam", "the optimizer")
+    optimizer: Literal["sgd", "adam", "adamw", "muon"] = setting("adam", "the optimizer")
     lr: float = setting(3e-3, "the learning rate", gt=0)
     head_lr_factor: float = setting(
         1.0, "what multiplies it in the layers that score the classes", gt=0
@@ -192,9 +201,9 @@ class TrainConfig(Section):
     momentum: Fraction = setting(0.0, "SGD's momentum")
     nesterov: bool = setting(False, "use Nesterov's form of that momentum")
     betas: list[Fraction] = setting([0.9, 0.999], "Adam's two betas", min_length=2, max_length=2)
-    weight_decay: float = setting(0.0, "the weight decay; decoupled with adamw", ge=0)
+    weight_decay: float = setting(0.0, "the weight decay; decoupled with adamw and muon", ge=0)
     schedule: Literal["constant", "cosine", "step", "linear"] = setting(
-        "constant", "how the learning rate moves"
+        "linear", "how the learning rate moves"
     )
     milestones: list[Count] = setting(
         [], "the epochs after which step decays; empty for 50% and 75%"
@@ -286,6 +295,7 @@ class ReportConfig(Section):
         {}, "named lists of classes, each judged on its own images", max_length=12
     )
     pictures: bool = setting(True, "show images of the data, and their feature maps")
+    timing: bool = setting(True, "time the layers and the networks of a comparison")
     tensorboard: bool = setting(False, "write each run's curves for TensorBoard as it trains")
 
 
@@ -310,12 +320,37 @@ class Config(Section):
         max_length=MAX_POOLS,
     )
     seeds: list[Seed] = setting(
-        [0, 1, 2, 3, 4], "a number of seeds, or a list of them", min_length=1, max_length=MAX_SEEDS
+        [0, 1, 2, 3, 4],
+        "a number of seeds, a list of them, or auto to add seeds until there are verdicts",
+        min_length=1,
+        max_length=MAX_SEEDS,
+    )
+    # With `seeds: auto`, this is set, and `seeds` lists all that may be trained.
+    max_seeds: int | None = setting(
+        None, "the most seeds that auto gives a pool; null for 20", ge=2, le=MAX_SEEDS
     )
     contrasts: list[Annotated[list[str], Pair]] = setting(
         [], "[candidate, baseline] pairs to judge, in place of each pool against the first"
     )
     more_contrasts: list[Annotated[list[str], Pair]] = setting([], "pairs to judge besides those")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _seeds_of_rounds(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        most = values.get("max_seeds")
+        if match_name(values.get("seeds", most is not None and AUTO), [AUTO]) == AUTO:
+            most = DEFAULT_MAX_SEEDS if most is None else most
+            is_valid = type(most) is int and 2 <= most <= MAX_SEEDS  # or else its field says so
+            return values | {"seeds": most if is_valid else 1, "max_seeds": most}
+        if most is not None:
+            raise ValueError("max_seeds: only seeds: auto has it. Add --seeds auto, or drop it")
+        return values
+
+    @field_serializer("seeds")
+    def _auto_or_list(self, seeds: list[int]) -> list[int] | str:
+        return AUTO if self.max_seeds else seeds
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -323,7 +358,7 @@ class Config(Section):
         if type(seeds) is not int:
             return seeds
         if not 1 <= seeds <= MAX_SEEDS:
-            raise ValueError(f"seeds: {seeds} is not a number of seeds. Use 1 to {MAX_SEEDS}")
+            raise ValueError(f"seeds is {seeds}. Give a number from 1 to {MAX_SEEDS}, or auto")
         return list(range(seeds))
 
     @model_validator(mode="after")

@@ -137,8 +137,15 @@ def decode_pictures(
     return Decoded(channels, rendering, images(min(_AT_ONCE, max(_THREADS, fitting))))
 
 
-def import_pillow_plugins(paths: list[Path]) -> None:
-    for extension in sorted({path.suffix.lower() for path in paths} & PILLOW_PLUGINS.keys()):
+def picture_sizes(sources: Iterable[Source]) -> Iterator[tuple[int, int]]:
+    """The height and width of each one that can be read."""
+    headers = (_attempt(_read_header, source) for source in sources)
+    return (header.size[::-1] for header in headers if not isinstance(header, str))
+
+
+def import_pillow_plugins(files: Iterable[str]) -> None:
+    extensions = {file[file.rfind(".") :].lower() for file in files}
+    for extension in sorted(extensions & PILLOW_PLUGINS.keys()):
         with suppress(ImportError):  # `_attempt` then names the package, unless Pillow needs none
             import_module(PILLOW_PLUGINS[extension][1])
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from .cache import Decoded, cached_images, stamp
 from .dataset import Dataset, Part, chosen_classes, printable
-from .decoding import decode_pictures, import_pillow_plugins
+from .decoding import decode_pictures, import_pillow_plugins, picture_sizes
 from .groups import groups_of_paths
 from .listing import Listing
-from .request import Options
+from .request import SIZE_SAMPLE, Options
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,13 @@ class PictureFiles:
         classes = chosen_classes(options.classes, list(self.files))
         ids = [file for name in classes for file in sorted(self.files[name], key=_file_order)]
         groups = groups_of_paths(ids, options.group_by)
+        import_pillow_plugins(ids)
+        training = sorted(self.parts.get("train", ids))
+        spread = training[:: len(training) // SIZE_SAMPLE + 1]
+        options = options.sized_for(picture_sizes(self.root / file for file in spread))
 
         def decode() -> Decoded:
             paths = [self.root / file for file in ids]
-            import_pillow_plugins(paths)
             return decode_pictures(lambda: paths, len(paths), options.resizing, options.rendering)
 
         version, variant = self._version(), options.cache_variant

@@ -1,12 +1,18 @@
 """What every reader of files is given."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
+from typing import Self
 
 from ..results.rendering import Rendering
 from .listing import Listing, list_files
-from .resizing import Resizing
+from .resizing import Resizing, suitable_size
+
+AUTO_PIXELS = 64 * 64
+SIZE_SAMPLE = 200
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,13 @@ class Options:
     file_column: str | None = None
     label_column: str | None = None
     group_by: str | None = None
+    chooses_size: bool = False  # whether the pictures decide the size in `resizing`
+
+    def sized_for(self, sizes: Iterable[tuple[int, int]], pixels: int = AUTO_PIXELS) -> Self:
+        """`sizes` are the heights and widths of training pictures. They are read only if needed."""
+        if not self.chooses_size or not (sample := list(islice(sizes, SIZE_SAMPLE))):
+            return self
+        return replace(self, resizing=replace(self.resizing, size=suitable_size(sample, pixels)))
 
     @property
     def cache_variant(self) -> str:

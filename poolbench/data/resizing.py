@@ -1,6 +1,8 @@
 """Resizing a picture for the network, with or without a centre crop."""
 
 import math
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from PIL import Image
@@ -46,6 +48,15 @@ class Resizing:
         choose = min if self.crop_mode == "center" else max
         scale = choose(picture.width / width, picture.height / height)
         return [max(1, round(side / scale)) for side in picture.size]
+
+
+def suitable_size(sizes: Sequence[tuple[int, int]], pixels: int) -> tuple[int, int]:
+    """The median height and width, scaled down to about `pixels`, and at least 8 each."""
+    height, width = (statistics.median_low(sides) for sides in zip(*sizes, strict=True))
+    scale, step = math.sqrt(pixels / (height * width)), 8  # a side that three pools halve evenly
+    if scale < 1:
+        height, width = (step * round(scale * side / step) for side in (height, width))
+    return min(max(step, height), 4096), min(max(step, width), 4096)
 
 
 def _crop_start(side: int, cropped: int) -> int:

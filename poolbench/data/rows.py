@@ -1,8 +1,8 @@
 """What .npz files, Parquet files and Datasets share: numbered rows of an image and a label."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from itertools import compress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from ..storage import digest
 from .cache import CacheFile, cached_images, stamp
 from .columns import LABEL_HEADINGS, find_heading, named_column
 from .dataset import Dataset, Part, chosen_classes
-from .decoding import StoredPicture, decode_pictures
+from .decoding import StoredPicture, decode_pictures, picture_sizes
 from .groups import Groups, group_columns, group_names
 from .labels import is_missing, refuse_several_labels
 from .listing import part_of_file
@@ -170,7 +170,11 @@ def dataset_in_files(
 ) -> Dataset:
     """`images` are in the order of `labels`. Cached images are not read again."""
     name = request.file.stem if request.file else request.folder.name
-    options = request.options
+
+    def sizes() -> Iterator[tuple[int, int]]:
+        yield from picture_sizes(StoredPicture(name, image) for image in images())
+
+    options = request.options.sized_for(islice(sizes(), len(next(iter(labels.values()), ()))))
     is_split = sum(any(label is not None for label, _ in part) for part in labels.values()) > 1
     rows = [
         Row(part if is_split or label is None else None, number, label, group_ids)

@@ -16,8 +16,8 @@ from .decoding import tolerant_pillow
 from .readers import read_files
 from .readers.mnist_5k import read_mnist_5k
 from .readers.torch_dataset import read_registered, unrepeatable
-from .request import Options, Request
-from .resizing import Resizing
+from .request import AUTO_PIXELS, Options, Request
+from .resizing import Resizing, suitable_size
 from .rows import Unusable
 
 
@@ -39,13 +39,7 @@ def load_dataset(
         >>> load_dataset(DataConfig(source="mnist-5k")).images.shape
         (5000, 1, 28, 28)
     """
-    is_registered = config.source.startswith(PLUGIN_PREFIX)
-    source = find_dataset(config.source) if is_registered else config.source
-    resizing = Resizing(
-        config.sides, config.interpolation, config.crop_pct, config.crop_mode, config.fill
-    )
-    columns = config.file_column, config.label_column, config.group_by
-    options = Options(resizing, tuple(config.classes or ()), None, *columns)
+    source, options = _source_and_options(config)
 
     def load() -> Dataset:
         dataset = _load(source, options)
@@ -58,9 +52,28 @@ def load_dataset(
     if is_outdated or (expected_hash and dataset.hash != expected_hash):
         forget_datasets()
         dataset = load()
-    if is_registered and expected_hash and dataset.hash != expected_hash:
+    if isinstance(source, Registered) and expected_hash and dataset.hash != expected_hash:
         raise unrepeatable(config.source)
     return dataset
+
+
+def load_at_suitable_size(config: DataConfig) -> tuple[Dataset, tuple[int, int]]:
+    """The data, and the size that suits it, at which any picture files are then in the cache."""
+    source, options = _source_and_options(config)
+    dataset = _load(source, replace(options, chooses_size=True))
+    height, width = dataset.images.shape[2:]
+    size = (height, width) if dataset.cache else suitable_size([(height, width)], AUTO_PIXELS)
+    return dataset, size
+
+
+def _source_and_options(config: DataConfig) -> tuple[str | Registered, Options]:
+    is_registered = config.source.startswith(PLUGIN_PREFIX)
+    source = find_dataset(config.source) if is_registered else config.source
+    resizing = Resizing(
+        config.sides, config.interpolation, config.crop_pct, config.crop_mode, config.fill
+    )
+    columns = config.file_column, config.label_column, config.group_by
+    return source, Options(resizing, tuple(config.classes or ()), None, *columns)
 
 
 def forget_datasets() -> None:

@@ -18,6 +18,7 @@ class Answered:
     broken_runs: Mapping[str, BrokenRuns] = field(default_factory=dict)
     folds: int | None = None
     same_images: bool = False  # whether a seed's folds all answered the same images
+    max_seeds: int | None = None
 
     @property
     def labels(self) -> np.ndarray:
@@ -27,7 +28,7 @@ class Answered:
     @property
     def sampling(self) -> Sampling:
         groups = [fold.groups for fold in self._one_seed if fold.groups is not None]
-        return Sampling(self.folds, np.concatenate(groups) if groups else None)
+        return Sampling(self.folds, np.concatenate(groups) if groups else None, self.max_seeds)
 
     @property
     def _one_seed(self) -> list[Answers]:

@@ -1,7 +1,7 @@
 """What every network offers to training and to the reports."""
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -42,6 +42,9 @@ class Network(nn.Module):
 
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
         self.load_state_dict(with_versions(weights, self))
+
+    def fit_to(self, batches: Iterable[Tensor]) -> None:
+        """Set the weights that are computed from training images, before the first step."""
 
     def start_epoch(self, seed: int, epoch: int, device: torch.device) -> None:
         seed_globally(seed, "pool", epoch)

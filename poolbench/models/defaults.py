@@ -1,11 +1,14 @@
-"""The defaults that a timm or torchvision network brings to a config."""
+"""The defaults that the data brings to `auto`, and a timm or torchvision network to any config."""
 
+import math
 from statistics import fmean
 from typing import Any
 
 from pydantic import ValidationError
 
-from ..config.schema import ORIGINAL, Config, DataConfig
+from ..config.schema import NETWORK_DEFAULTS, ORIGINAL, Config, DataConfig
+from ..data.sources import load_at_suitable_size, load_dataset
+from ..devices import cpu_has_bfloat16
 from ..errors import InputError
 from .libraries import Preprocessing, library_model
 
@@ -15,6 +18,38 @@ _FINE_TUNING = {"batch_size": 16, "label_smoothing": 0.1}
 _FINE_TUNING |= {"head_lr_factor": 10.0}  # since the head starts from random weights
 # Such a network takes far longer than its layers, so it is timed in fewer rounds.
 _PROFILE = {"batch_sizes": [], "reference": False, "rounds": 2}
+# The epochs are the square root of this over the training set's pixels: 2 for CIFAR-10.
+_EPOCH_SCALE, _MOST_EPOCHS = 3e8, 40
+_SMALLEST_MAP = 3  # the side that the last pool leaves
+
+
+def with_data_defaults(config: Config) -> Config:
+    """Whatever the user has set stays as it is. Nothing here reads a pool or a test image."""
+    data, defaults = config.data, dict[str, dict[str, Any]]()
+    try:
+        if "size" in data.model_fields_set:
+            dataset = load_dataset(data)
+            size = data.sides or dataset.images.shape[2:]
+        else:
+            dataset, size = load_at_suitable_size(data)
+    except InputError:  # which the plan reports, and which ends only one task of a suite
+        return config
+    own_parts = [part for part in (dataset.is_test, dataset.is_validation) if part is not None]
+    images = len(dataset) - sum(int(part.sum()) for part in own_parts)
+    images = max(1, images if own_parts else round(images * (1 - data.test)))
+    images = min(images, data.train_limit or images)
+    epochs = round(math.sqrt(_EPOCH_SCALE / (images * math.prod(size))))
+    defaults["data"] = {"size": [*size]}
+    defaults["train"] = {
+        "epochs": min(max(1, epochs), _MOST_EPOCHS),
+        "batch_size": min(max(16, 2 ** round(math.log2(images) / 2)), 64),
+        "precision": "bf16" if cpu_has_bfloat16() else "fp32",
+    }
+    if config.model.widths == (usual := NETWORK_DEFAULTS["whitened"]["widths"]):
+        pools = max(1, int(math.log2(min(size) / _SMALLEST_MAP)))
+        model = config.model.model_copy(update={"widths": usual[: 1 + pools]})
+        config = config.model_copy(update={"model": model})
+    return _with_defaults(config, defaults)
 
 
 def with_library_defaults(config: Config) -> Config:
@@ -36,14 +71,17 @@ def with_library_defaults(config: Config) -> Config:
         defaults["train"] |= _FINE_TUNING
         if "size" not in config.data.model_fields_set or config.data.size:
             defaults["data"] |= _resizing(used, config.data)
-    if config.train.optimizer != "adamw" and "optimizer" in config.train.model_fields_set:
-        del defaults["train"]["weight_decay"]  # which only AdamW decouples from the gradient
+    is_decoupled = config.train.optimizer in ("adamw", "muon")
+    if not is_decoupled and "optimizer" in config.train.model_fields_set:
+        del defaults["train"]["weight_decay"]
+    return _with_defaults(config, defaults, pools=[ORIGINAL, "avg", "regularized", "seam"])
+
+
+def _with_defaults(config: Config, sections: dict[str, dict[str, Any]], **others: Any) -> Config:
     given = config.model_dump(exclude_unset=True)
-    sections = {name: section | given.get(name, {}) for name, section in defaults.items()}
+    sections = {name: section | given.get(name, {}) for name, section in sections.items()}
     try:
-        return Config.model_validate(
-            {"pools": [ORIGINAL, "avg", "regularized", "seam"]} | given | sections
-        )
+        return Config.model_validate(others | given | sections)
     except ValidationError as error:
         raise InputError(f"{error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
 

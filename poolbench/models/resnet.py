@@ -1,9 +1,10 @@
 """A small ResNet, after "Deep Residual Learning for Image Recognition" (He et al., 2016),
-and a cheaper network without its skip connections.
+and two cheaper networks without its skip connections.
 
 No convolution has a stride: each downsampling is the pool under test.
 """
 
+from collections.abc import Iterable
 from itertools import pairwise, starmap
 
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from ..config.schema import ModelConfig
 from ..results.spec import Pool
 from ..seeding import seed_globally
 from .base import Network, initialise, make_head
+from .whitening import Whitening
 
 
 class Block(nn.Module):
@@ -32,10 +34,15 @@ class ResNet(Network):
     ) -> None:
         super().__init__()
         widths = config.widths
-        self.stem = _normalised(image_shape[0], widths[0], 3).append(nn.ReLU(inplace=True))
+        if config.name == "whitened":
+            self.stem = nn.Sequential(Whitening(image_shape[0], widths[0]))
+        else:
+            self.stem = _normalised(image_shape[0], widths[0], 3)
+            self.stem[0].requires_grad_(not config.freeze_first)
+        self.stem.append(nn.ReLU(inplace=True))
         if config.name == "resnet":
             self.blocks = nn.ModuleList(Block(*pair) for pair in pairwise([widths[0], *widths]))
-        else:  # five-conv
+        else:
             self.blocks = nn.ModuleList([nn.Identity(), *starmap(_plain_block, pairwise(widths))])
         self.head = make_head(widths[-1], config, classes)
 
@@ -44,7 +51,10 @@ class ResNet(Network):
         for number, width in enumerate(widths[:-1]):
             seed_globally(seed, "weights", "pool", number)
             self.downsampling.append(pool.build(width))
-        self.stem[0].requires_grad_(not config.freeze_first)
+
+    def fit_to(self, batches: Iterable[Tensor]) -> None:
+        if isinstance(self.stem[0], Whitening):
+            self.stem[0].fit_to(map(self.normalize, batches))
 
     def forward(self, x: Tensor) -> Tensor:
         first, *others = self.blocks
@@ -52,7 +62,8 @@ class ResNet(Network):
         for pool, block in zip(self.downsampling, others, strict=True):
             # Before the branches part: pooled apart, they would keep different pixels to add up.
             x = block(pool(x))
-        return self.head(x.mean((2, 3)))
+        # Equal to x.mean((2, 3)), whose gradient would be NCHW and slow the ReLU before it.
+        return self.head(x.permute(0, 2, 3, 1).flatten(1, 2).mean(1))
 
     @property
     def pools(self) -> list[nn.Module]:

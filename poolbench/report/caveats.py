@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from ..results.base import MIN_IMAGES
 from ..results.study import Contrast, RunOutcome, Study
 from . import formats, tuning
@@ -10,7 +12,10 @@ from .grouping import grouped
 from .measures import decided, further_measures
 
 LEVEL_GAIN = 0.01  # of accuracy over the last quarter of the epochs
-MOST_NAMED = 3  # leaks, errors and needs
+MOST_NAMED = 3  # leaks and errors
+UNSTABLE = (
+    0.03  # a spread or a late fall in accuracy, unless the test set is so small as to explain it
+)
 
 
 def warnings(study: Study) -> list[str]:
@@ -30,7 +35,7 @@ def warnings(study: Study) -> list[str]:
         )
     if blocked := [pool.name for pool in study.pools if pool.passes_gradient is False]:
         notes.append(
-            f"No gradient passes through {', '.join(blocked)}, so the layers before it do not "
+            f"No gradient passes through {formats.names(blocked)}, so the layers before it do not "
             "learn through it, and its scores are not those of a fully trained network."
         )
     return notes
@@ -51,7 +56,7 @@ def qualifications(study: Study) -> list[str]:
         )
     for kind in (not_converged, _unequal_runs, _corrected, failures, _untimed, tuning.notes):
         notes += kind(study)
-    notes += [*decided(further_measures(study)), *_needs(study)]
+    notes += [*decided(further_measures(study)), *_unstable(study), *_advice(study)]
     if len(study.environments) > 1:
         notes.append("The runs were made with different software or hardware, listed at the end.")
     return list(dict.fromkeys(notes))
@@ -76,7 +81,7 @@ def _still_recovering(study: Study) -> Iterator[str]:
     for pool in (pool for pool in study.pools if pool.per_class):
         accuracy = [study.chance, *pool.curves.test_accuracy.mean]  # a new head starts at chance
         if (gain := (accuracy[-1] or 0) - (accuracy[-1 - span] or 0)) > LEVEL_GAIN:
-            gains.append(f"{pool.name} ({formats.points(gain)} points)")
+            gains.append(f"{formats.quoted(pool.name)} ({formats.points(gain)} points)")
     if gains:
         yield (
             f"Not yet levelled off, by the gain over the last {formats.count(span, 'epoch')}: "
@@ -101,7 +106,7 @@ def _unequal_runs(study: Study) -> Iterator[str]:
             yield f"The runs of {formats.pairs(contrasts)} differ in {listed}."
     by_seeds = grouped(study.contrasts, lambda c: ", ".join(map(str, c.unpaired_seeds)))
     for seeds, contrasts in by_seeds.items():
-        if seeds:
+        if seeds and not study.max_seeds:
             pairs = formats.pairs(contrasts)
             yield f"Judging {pairs} leaves out seeds that they did not both finish: {seeds}."
 
@@ -130,17 +135,50 @@ def failures(study: Study) -> Iterator[str]:
 
 def _untimed(study: Study) -> Iterator[str]:
     for reason, names in grouped(study.untimed, study.untimed.get).items():
-        yield f"There is no timing of {', '.join(names)}: {reason}"
+        yield f"There is no timing of {formats.names(names)}: {reason}"
 
 
-def _needs(study: Study) -> Iterator[str]:
-    unclear = [contrast for contrast in study.contrasts if contrast.needs]
-    if len(unclear) > 1:
-        limited = sum(bool(c.needs and c.needs.limit == "test set") for c in unclear) or "none"
+def _unstable(study: Study) -> Iterator[str]:
+    """More seeds would only average what a steadier recipe removes."""
+    unclear = [c for c in study.contrasts if c.verdict == "unclear"]
+    involved = {name for c in unclear for name in (c.candidate, c.baseline)}
+    unstable = []
+    for pool in (pool for pool in study.pools if pool.name in involved and pool.accuracies):
+        mean, spread = np.mean(pool.accuracies), np.std(pool.accuracies)
+        if max(spread, pool.late_fall) > max(
+            UNSTABLE, 2 * math.sqrt(mean * (1 - mean) / study.data.test)
+        ):
+            unstable.append(pool)
+    if unstable:
+        is_constant = unstable[0].settings.get("train.schedule", "constant") == "constant"
+        remedy = "train.schedule=linear" if is_constant else "a lower train.lr or more --epochs"
         yield (
-            f"The test set is too small for {limited} of the {len(unclear)} unclear verdicts, and "
-            "the report's Accuracy table has the seeds and images that would settle each."
+            f"Training is unstable with {formats.names(pool.name for pool in unstable)}: the score "
+            f"swings between epochs or seeds. Try {remedy} before more seeds."
         )
-    elif unclear:
-        needed = formats.needs(unclear[0])
-        yield f"To settle {formats.pairs(unclear)}, a new study would likely need {needed}."
+
+
+def _advice(study: Study) -> Iterator[str]:
+    """One sentence on all unclear verdicts. The report's Accuracy table has the figures of each."""
+    unclear = [c for c in study.contrasts if c.verdict == "unclear" and c.needs]
+    limited = [
+        c
+        for c in unclear
+        if c.limited_by_test_set
+        or (c.needs and c.needs.limit == "test set" and not study.max_seeds)
+    ]
+    remedies = []
+    if others := [contrast for contrast in unclear if contrast not in limited]:
+        if study.out_of_budget:
+            remedy = "repeat the command with more --budget"
+        elif study.max_seeds:
+            remedy = f"a new study needs max_seeds above {study.max_seeds}"
+        else:
+            remedy = "use --seeds auto"
+        remedies.append(f"{formats.names(c.candidate for c in others)}, {remedy}")
+    if limited:
+        remedy = "get more images" if study.data.folds else "test on every image with data.folds=5"
+        names = formats.names(contrast.candidate for contrast in limited)
+        remedies.append(f"{names}, for which the test set is too small, {remedy}")
+    if remedies:
+        yield f"To settle {'; to settle '.join(remedies)}."

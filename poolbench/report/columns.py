@@ -9,6 +9,7 @@ from ..results.study import PoolResult, Study
 from ..results.suite import Cell, Column
 from . import formats, tuning
 from .markdown import Table
+from .recommendation import time_ratio
 
 Row = dict[str, object]
 
@@ -24,6 +25,23 @@ class TableEntry:
 
 def main_table(study: Study) -> Table:
     rows = [{entry.title: entry.text for entry in row if entry.title} for row in _rows(study)]
+    return Table.of(rows, text_columns=3 if study.tuning else 2)
+
+
+def terminal_table(study: Study) -> Table:
+    """The main table's first columns, within 80 characters. Its times are over the baseline's."""
+    rows, judged = [], study.by_candidate(study.contrasts)
+    for pool, entries in zip(study.pools, _rows(study), strict=True):
+        texts = {entry.title: entry.text for entry in entries if entry.title}
+        row = {title: texts[title] for title in ("Pool", "Setting", "Verdict") if title in texts}
+        row["Accuracy"] = formats.percent(pool.accuracy.mean)
+        row["Difference, points"] = texts["Difference, points"]
+        if study.profile:
+            ratio = time_ratio(study, judged[pool.name]) if pool.name in judged else Interval()
+            row["Network time"] = (
+                formats.ratio_interval(ratio).replace(" to ", "-") if ratio.mean else ""
+            )
+        rows.append(row | {t: texts[t] for t in ("Balanced accuracy", "Its verdict") if t in texts})
     return Table.of(rows, text_columns=3 if study.tuning else 2)
 
 
@@ -129,6 +147,8 @@ def _of_training(study: Study, pool: PoolResult) -> Iterator[TableEntry]:
         }
         if time and time.clock:
             values[f"{part}_clock"] = time.clock
-        text = formats.time_and_ratio(time.median, time.ratio_to_max) if time else formats.MISSING
-        yield TableEntry(f"{part.capitalize()} time", text, values)
+        text = formats.MISSING
+        if time:
+            text = f"{formats.duration(time.median)}, {formats.ratio_interval(time.ratio_to_max)}"
+        yield TableEntry(f"{part.capitalize()} time" if study.profile else None, text, values)
     yield TableEntry(None, values={"flops": pool.flops, "peak_bytes": pool.peak_bytes})

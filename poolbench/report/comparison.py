@@ -12,7 +12,19 @@ from ..results.spec import Settings
 from ..results.study import PoolResult, SeedResult, Study
 from ..results.suite import Column
 from ..storage import digest
-from . import caveats, ci, classes, columns, exports, formats, headline, pictures, timing, tuning
+from . import (
+    caveats,
+    ci,
+    classes,
+    columns,
+    exports,
+    formats,
+    headline,
+    pictures,
+    recommendation,
+    timing,
+    tuning,
+)
 from .accuracy_gate import accuracy_findings
 from .figures import cost, curves, forest
 from .figures.canvas import Look, assign_looks
@@ -67,6 +79,8 @@ def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> No
         "comparison",
         study=study,
         findings=findings,
+        title=recommendation.title(study),
+        recommendation=recommendation.recommendation(study),
         at_chance=headline.at_chance(study),
         headline=headline.headline(study),
         tally=headline.tally(study),

@@ -14,6 +14,7 @@ from ..results.study import BrokenRuns, Judged
 from .grouping import grouped
 
 MISSING = "n/a"
+NOISY_SPAN = 1.5  # from one end of a ratio's interval to the other
 LAYOUTS = {"nchw": "NCHW", "channels_last": "channels_last"}
 
 
@@ -72,6 +73,17 @@ def ratio(value: float) -> str:
     return f"{value:.2f}" if value < 10 else number(value)
 
 
+def is_noisy(estimate: Interval) -> bool:
+    """Whether the interval of a ratio of times is missing, or too wide for its mean to be shown."""
+    return not (estimate.low and estimate.high and estimate.high <= NOISY_SPAN * estimate.low)
+
+
+def ratio_interval(estimate: Interval) -> str:
+    if estimate.mean == estimate.low == estimate.high == 1:
+        return "1.00x"
+    return "too noisy" if is_noisy(estimate) else interval(estimate, ratio).replace(" (", "x (")
+
+
 def time_and_ratio(seconds: float, to_max: Interval | None) -> str:
     return duration(seconds) + (f" ({ratio(to_max.mean)}x)" if to_max and to_max.mean else "")
 
@@ -105,25 +117,34 @@ def margin(contrasts: Iterable[Judged | GatedMeasure]) -> str:
 
 def margins_by_task(contrasts: Mapping[str, Sequence[Judged]]) -> str:
     """What `same` means, by task or by measure where that differs. Empty without contrasts."""
-    names = grouped(filter(contrasts.get, contrasts), lambda name: margin(contrasts[name]))
-    if not names:
+    groups = grouped(filter(contrasts.get, contrasts), lambda name: margin(contrasts[name]))
+    if not groups:
         return ""
-    usual = max(names, key=lambda text: len(names[text]))
-    others = {text: group for text, group in names.items() if text != usual}
+    usual = max(groups, key=lambda text: len(groups[text]))
+    others = {text: group for text, group in groups.items() if text != usual}
     if others:
         return f"The same means within {usual}, but {for_each(others)}."
     return f"The same means within {usual}."
 
 
-def for_each(names: Mapping[Any, list[str]]) -> str:
+def quoted(name: str) -> str:
+    """For a list, where a name such as regularized,window=5 would read as two."""
+    return f'"{name}"' if "," in name else name
+
+
+def names(listed: Iterable[str]) -> str:
+    return ", ".join(map(quoted, listed))
+
+
+def for_each(groups: Mapping[Any, list[str]]) -> str:
     """Such as `2 for max, avg; 4 for blur`."""
-    return "; ".join(f"{value} for {', '.join(group)}" for value, group in names.items())
+    return "; ".join(f"{value} for {names(group)}" for value, group in groups.items())
 
 
 def pairs(contrasts: Iterable[Judged]) -> str:
     """Such as `avg, blur against max`."""
     return "; ".join(
-        f"{', '.join(marked(c.candidate, c.broken_runs) for c in group)} against {baseline}"
+        f"{', '.join(marked(quoted(c.candidate), c.broken_runs) for c in group)} against {baseline}"
         for baseline, group in grouped(contrasts, lambda judged: judged.baseline).items()
     )
 

@@ -17,11 +17,16 @@ def headline(study: Study) -> str:
     if balanced := study.measures.get(BALANCED):
         levels = {name: balanced.pools.get(name, Interval()) for name in accuracies}
         sentences += _sentences(levels, balanced.contrasts, " in balanced accuracy")
+    return " ".join([*sentences, margins(study)]).strip()
+
+
+def margins(study: Study) -> str:
+    balanced = study.measures.get(BALANCED)
     judged: dict[str, Sequence[Judged]] = {
         "accuracy": study.contrasts,
         "balanced accuracy": balanced.contrasts if balanced else [],
     }
-    return " ".join([*sentences, formats.margins_by_task(judged)]).strip()
+    return formats.margins_by_task(judged)
 
 
 def _sentences(levels: dict[str, Interval], contrasts: Sequence[Judged], setting: str) -> list[str]:
@@ -63,7 +68,7 @@ def _by_verdict(contrasts: list[Judged]) -> list[str]:
         group = [contrast for contrast in contrasts if contrast.verdict == verdict]
         group.sort(key=lambda contrast: -abs(contrast.difference.mean or 0))
         gaps = [
-            f"{formats.marked(c.candidate, c.broken_runs)} at "
+            f"{formats.marked(formats.quoted(c.candidate), c.broken_runs)} at "
             + formats.points_interval(c.difference)
             for c in group
         ]
@@ -79,7 +84,7 @@ def _by_verdict(contrasts: list[Judged]) -> list[str]:
         findings.append(f"{are(len(bounded))} unclear, {preposition} {' up to '.join(ends)}")
     if unjudged := len(unclear) - len(bounded):
         findings.append(f"{unjudged} cannot be judged ({_TOO_FEW})")
-    if broken := [contrast.candidate for contrast in contrasts if contrast.broken_runs]:
+    if broken := [formats.quoted(c.candidate) for c in contrasts if c.broken_runs]:
         findings.append(f"runs diverged or failed for {formats.first_few(broken, MOST_IN_TURN)}")
     return findings
 
@@ -131,12 +136,16 @@ def tally(study: Study) -> str:
     runs = formats.count(sum(len(pool.seeds) for pool in pools), noun)
     reached = "" if at_chance(study) else f", and each reached {target}"
     outcome = "; ".join(problems) or f"none failed or diverged{reached}"
-    return f"Of {runs}, {outcome}." + (f" {tuning.tally(study)}" if study.tuning else "")
+    seeds = formats.for_each(
+        grouped([p.name for p in pools], {p.name: len(p.seeds) for p in pools}.get)
+    )
+    rounds = f" Seeds were added in rounds: {seeds}." if study.max_seeds else ""
+    return f"Of {runs}, {outcome}.{rounds}" + (f" {tuning.tally(study)}" if study.tuning else "")
 
 
 def _whose(counts: dict[str, int]) -> str:
     by_number = grouped(filter(counts.get, counts), counts.get)
     return "; ".join(
-        f"{', '.join(names)}: {number}{' each' if len(names) > 1 else ''}"
+        f"{formats.names(names)}: {number}{' each' if len(names) > 1 else ''}"
         for number, names in by_number.items()
     )

@@ -41,6 +41,8 @@ class Judged(Model):
     verdict: Verdict
     broken_runs: BrokenRuns = {}  # of the two pools
     needs: Needs | None = None
+    # In rounds, whether it stays unclear because even max_seeds would hardly settle it.
+    limited_by_test_set: bool = False
 
 
 class Contrast(Judged):
@@ -173,6 +175,7 @@ class PoolResult(Model):
     passes_gradient: bool | None = None
     area_under_curve: Interval
     to_target: ToTarget
+    late_fall: float = 0.0  # the median run's largest in one epoch, in its last third of epochs
     seconds_per_epoch: float | None
     curves: Curves
     per_class: list[ClassScore] | None
@@ -260,6 +263,8 @@ class Study(StoredModel):
     alpha: float
     power: float | None = None
     margin: float | None  # as it was given, from 0 to 1; each contrast has the one that it used
+    max_seeds: int | None = None  # where seeds were added in rounds
+    out_of_budget: bool = False  # whether --budget left out a further round
     other_contrasts: int = 0  # of a suite's other tasks, which Holm's correction covers too
     other_p_values: dict[str, list[float]] = {}  # by measure, of those that were decided
     target: float
@@ -289,7 +294,7 @@ class Study(StoredModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def recommended(self) -> str | None:
-        """The best pool with the verdict `better`, or else the baseline, if a run of it finished."""
+        """The best pool with the verdict `better`, or else the baseline if it has a score."""
         for verdict in ("better", "baseline"):
             if pools := [p for p in self.pools if p.verdict == verdict and p.accuracies]:
                 return max(pools, key=lambda pool: pool.accuracy.mean or 0).name

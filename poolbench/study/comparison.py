@@ -1,6 +1,6 @@
 """A comparison from end to end: validated and planned first, and scored once its runs exist."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import cycle
@@ -12,6 +12,8 @@ from ..data.splits import split
 from ..errors import InputError, RunError
 from ..models.source import check_same_code
 from ..plugins import Plugins
+from ..report.grouping import grouped
+from ..results.base import MIN_SEEDS
 from ..results.environment import Environment
 from ..results.profile import Profile
 from ..results.run import Run
@@ -102,6 +104,8 @@ class Comparison:
 
     @cached_property
     def cases(self) -> list[Case]:
+        if not self.config.report.timing:
+            return []
         inputs = [(pool, shape) for pool, shape in self.inputs if pool.label not in self.untimed]
         subjects = [subject for subject in self.subjects if subject.pool.label not in self.untimed]
         return list_cases(self.config.profile, inputs, subjects, self.device)
@@ -130,6 +134,12 @@ class Comparison:
         return {pool.label: self.config.seeds for pool in self.experiment.pools}
 
     @property
+    def first_round(self) -> dict[str, int]:
+        """By pool, its number of seeds. With fixed seeds, that is the only round."""
+        count = MIN_SEEDS if self.config.max_seeds else len(self.config.seeds)
+        return dict.fromkeys(self.seeds_by_pool, count)
+
+    @property
     def profile_path(self) -> Path:
         """Named by all that decides the timing, so that a repeat need not time again."""
         repeats = self.config.profile.model_dump(include={"processes", "rounds"})
@@ -150,37 +160,46 @@ class Comparison:
         dataset, splits = self.experiment.dataset, self.experiment.splits
         return digest([len(splits.train), sorted(map(int, dataset.digests(splits.test)))])
 
-    def score(
-        self, name: str, runs: list[Run], on_progress: Callable[[int, int], None]
-    ) -> ScoredTask:
-        """Choose the settings and time them, from the runs of `steps`."""
-        attempts = self._attempts(runs)
-        chosen = [choose(tried) for tried in attempts.values()]
-        variants = self.stored or [Variant(best.setting.name, best.runs) for best in chosen]
-        broken = {v.name: "none of its runs finished." for v in variants if not v.finished}
-        timed, tuning = replace(self, untimed=self.untimed | broken), None
-        if is_tuned(self.config):
-            tuning = {pool: describe_tuning(tried) for pool, tried in attempts.items()}
-            inputs = _inputs(self.config, [best.setting for best in chosen], self.device)
-            timed = replace(timed, subjects=[v.subject for v in variants], inputs=inputs)
-        try:
-            timing = Timing(timed._profile(on_progress), timed.untimed)
-        except RunError as error:  # the results of training stand without it
-            timing = Timing(None, {v.name: "the timing failed." for v in variants}, str(error))
+    def steps_of(self, seeds: Mapping[str, int]) -> list[Step]:
+        """Those of each pool's first so many seeds."""
+        places = {seed: place for place, seed in enumerate(self.config.seeds)}
+        return [s for s in self.steps if places[s.job.spec.seed] < seeds[self._setting(s).name]]
+
+    def score(self, name: str, steps: list[Step], runs: Mapping[Path, Run]) -> ScoredTask:
+        """Choose each pool's setting, from the runs of `steps`."""
+        attempts: dict[str, list[Attempt]] = {}
+        for setting in self._settings.values():
+            # A reused run may have another label, so the plan says whose it is.
+            tried = [runs[step.job.path] for step in steps if self._setting(step) is setting]
+            attempts.setdefault(setting.name, []).append(Attempt(setting, tried))
+        variants = [Variant(pool, choose(tried).runs) for pool, tried in attempts.items()]
+        tuning = {pool: describe_tuning(tried) for pool, tried in attempts.items()}
         return ScoredTask(
-            name, self.config, variants, self.contrasts, timing, tuning, self.data_digest
+            *(name, self.config, self.stored or variants, self.contrasts),
+            tuning=tuning if is_tuned(self.config) else None,
+            data_digest=self.data_digest,
         )
 
-    def _attempts(self, runs: list[Run]) -> dict[str, list[Attempt]]:
-        """By pool. A reused run may have another label, so the plan says whose it is."""
-        planned: dict[tuple[str, float], list[Run]] = {}
-        for step, run in zip(self.steps, runs, strict=True):
-            planned.setdefault((step.job.spec.pool.label, step.job.spec.train.lr), []).append(run)
-        attempts: dict[str, list[Attempt]] = {}
-        for setting in self.experiment.settings if self.experiment else []:
-            of_setting = planned[setting.pool.label, setting.lr]
-            attempts.setdefault(setting.name, []).append(Attempt(setting, of_setting))
-        return attempts
+    def time(self, task: ScoredTask, on_progress: Callable[[int, int], None]) -> Timing:
+        broken = {v.name: "none of its runs finished." for v in task.variants if not v.finished}
+        timed = replace(self, untimed=self.untimed | broken)
+        if task.tuning:
+            tried = grouped(self._settings.values(), lambda setting: setting.name)
+            chosen = [tried[pool][tuning.chosen] for pool, tuning in task.tuning.items()]
+            inputs = _inputs(self.config, chosen, self.device)
+            timed = replace(timed, subjects=[v.subject for v in task.variants], inputs=inputs)
+        try:
+            return Timing(timed._profile(on_progress), timed.untimed)
+        except RunError as error:  # the results of training stand without it
+            return Timing(None, {v.name: "the timing failed." for v in task.variants}, str(error))
+
+    @cached_property
+    def _settings(self) -> dict[tuple[str, float], Setting]:
+        settings = self.experiment.settings if self.experiment else []
+        return {(setting.pool.label, setting.lr): setting for setting in settings}
+
+    def _setting(self, step: Step) -> Setting:
+        return self._settings[step.job.spec.pool.label, step.job.spec.train.lr]
 
     def _profile(self, on_progress: Callable[[int, int], None]) -> Profile | None:
         cases, path = self.cases, self.profile_path

@@ -25,6 +25,13 @@ def band(histories: list[np.ndarray], epochs: int) -> Band:
     return Band(mean=mean, low=low, high=high)
 
 
+def late_fall(runs: list[Run]) -> float:
+    """The median run's largest loss of test accuracy in one epoch, in its last third of epochs."""
+    histories = ([epoch.test_accuracy for epoch in run.epochs] for run in runs)
+    falls = [-np.diff(scores[-1 - len(scores) // 3 :]).min(initial=0) for scores in histories]
+    return float(np.median(falls or [0]))
+
+
 def curves(seeds: list[list[Run]], epochs: int) -> Curves:
     """`seeds` has each seed's runs of all folds."""
     return Curves(

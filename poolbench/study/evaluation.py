@@ -83,7 +83,7 @@ def judge_answers(
 ) -> dict[str, MeasureResult]:
     broken = {pool.name: pool.broken_runs for pool in study.pools}
     by_pool = {v.name: v.answers(lambda run: answers[run.folder]) for v in variants}
-    answered = Answered(by_pool, broken, study.data.folds, same_images=not is_own_test_set)
+    answered = Answered(by_pool, broken, study.data.folds, not is_own_test_set, study.max_seeds)
     contrasts = [(contrast.candidate, contrast.baseline) for contrast in study.contrasts]
     results: dict[str, MeasureResult] = {}
     for _, family in groupby(

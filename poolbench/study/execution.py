@@ -39,7 +39,7 @@ def run_steps(
     say: Callable[[str], None],
     task_errors: dict[str, Exception],
 ) -> None:
-    """Train each run to its end. One that fails stops no other, and no worker is left after.
+    """Train each run to its end. One that fails stops no other. The caller stops the executor.
 
     `advance` is called with the number of epochs that have newly finished. In a suite, an error
     outside a run, as when its data has changed, goes into `task_errors` and stops no other task.
@@ -80,19 +80,16 @@ def run_steps(
             run = Run.open(job.path)
         on_end(run)
 
-    try:
-        for folder in {job.path.parent for job in waiting}:
-            executor.require_shared(folder)
-        while waiting or pending:
-            if waiting:
-                job = waiting.pop(0)
-                pending[executor.submit(partial(train, job), partial(on_epoch, job))] = job
-            ended, _ = wait(pending, 0 if waiting else WAIT_SECONDS, FIRST_COMPLETED)
-            for future in ended:
-                finish(future, pending.pop(future))
-            if not ended and not waiting:
-                previous, message = message, executor.why_waiting()
-                if message and message != previous:
-                    say(message)
-    finally:
-        executor.stop()
+    for folder in {job.path.parent for job in waiting}:
+        executor.require_shared(folder)
+    while waiting or pending:
+        if waiting:
+            job = waiting.pop(0)
+            pending[executor.submit(partial(train, job), partial(on_epoch, job))] = job
+        ended, _ = wait(pending, 0 if waiting else WAIT_SECONDS, FIRST_COMPLETED)
+        for future in ended:
+            finish(future, pending.pop(future))
+        if not ended and not waiting:
+            previous, message = message, executor.why_waiting()
+            if message and message != previous:
+                say(message)

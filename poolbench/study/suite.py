@@ -38,6 +38,22 @@ class PublishedRows:
         ]
 
 
+def judge_measure(
+    measure: str,
+    tasks: dict[str, ScoredTask],
+    margin: float | None,
+    published: PublishedRows,
+    missing: dict[str, str],
+    undecided: int,
+) -> dict[str, list[Judged]]:
+    """By task, under one correction. `undecided` counts the contrasts of the `missing` tasks."""
+    tables = {key: task.scores[measure].differences(task.contrasts) for key, task in tasks.items()}
+    if measure == PRIMARY:
+        tables = {key: tables.get(key, []) + published.differences(key) for key in tasks | missing}
+        undecided += published.other_contrasts
+    return judge_together(tables, margin, undecided)
+
+
 def judge_tasks(
     name: str,
     command: str,
@@ -47,18 +63,11 @@ def judge_tasks(
     missing: dict[str, str],
     undecided: int,
 ) -> Suite:
-    """Each measure has one correction over all tasks. `undecided` counts the missing contrasts."""
     verdicts: dict[str, dict[str, list[Judged]]] = {task: {} for task in tasks}
-    elsewhere = {task: published.differences(task) for task in [*tasks, *missing]}
     for measure in dict.fromkeys(name for task in tasks.values() for name in task.scores):
-        tables = {
-            key: task.scores[measure].differences(task.contrasts) for key, task in tasks.items()
-        }
-        more = undecided
-        if measure == PRIMARY:
-            tables = {task: tables.get(task, []) + elsewhere[task] for task in elsewhere}
-            more += published.other_contrasts
-        for key, judged in judge_together(tables, margin, more).items():
+        for key, judged in judge_measure(
+            measure, tasks, margin, published, missing, undecided
+        ).items():
             verdicts.setdefault(key, {})[measure] = judged
 
     contrasts = undecided + published.other_contrasts

@@ -35,7 +35,7 @@ from ..timing.cases import Case
 from ..verdicts.power import POWER
 from ..verdicts.scores import Scores
 from .classes import ClassAnalysis, summed_confusion
-from .convergence import curves, derived_target, time_to_target
+from .convergence import curves, derived_target, late_fall, time_to_target
 from .variants import SeedRuns, Variant, scores_of
 
 
@@ -57,6 +57,7 @@ class ScoredTask:
     timing: Timing = field(default_factory=Timing)
     tuning: dict[str, Tuning] | None = None
     data_digest: str | None = None
+    out_of_budget: bool = False
 
     @cached_property
     def epochs(self) -> int:
@@ -66,7 +67,8 @@ class ScoredTask:
     def answered(self) -> Answered:
         by_pool = {v.name: v.answers(lambda r: Answers.of(r, self.epochs)) for v in self.variants}
         broken = {v.name: count_broken(run.status for run in v.runs) for v in self.variants}
-        return Answered(by_pool, broken, self.variants[0].runs[0].spec.data.folds)
+        folds = self.variants[0].runs[0].spec.data.folds
+        return Answered(by_pool, broken, folds, max_seeds=self.config.max_seeds)
 
     @cached_property
     def scores(self) -> dict[str, Scores]:
@@ -126,6 +128,7 @@ def summarise(
             passes_gradient=all(gradients) if gradients else None,
             area_under_curve=task.scores[AREA_UNDER_CURVE.name].level(variant.name).overall,
             to_target=time_to_target(seeds, target, epochs),
+            late_fall=late_fall([run for seed in seeds for run in seed.runs]),
             seconds_per_epoch=statistics.median(seconds) if seconds else None,
             curves=curves([seed.runs for seed in seeds], epochs),
             per_class=_per_class(variant) if seeds else None,
@@ -148,6 +151,8 @@ def summarise(
         alpha=ALPHA,
         power=POWER,
         margin=margin,
+        max_seeds=config.max_seeds,
+        out_of_budget=task.out_of_budget,
         other_contrasts=other_contrasts,
         other_p_values=other_p_values,
         target=target,

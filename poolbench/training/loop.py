@@ -21,30 +21,7 @@ from ..results.checkpoint import Checkpoint
 from ..results.run import Epoch
 from ..seeding import stream_seed
 from ..stopwatch import Stopwatch
-
-
-def make_optimizer(
-    network: Network, config: TrainConfig, head: Collection[str] = ()
-) -> torch.optim.Optimizer:
-    """The parameters named in `head` have their rate multiplied by `head_lr_factor`."""
-    trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
-    parameters = [{"params": [p for name, p in trained.items() if name not in head], "factor": 1.0}]
-    if of_head := [p for name, p in trained.items() if name in head]:
-        parameters.append({"params": of_head, "factor": config.head_lr_factor})
-    if config.optimizer == "sgd":
-        return torch.optim.SGD(
-            parameters, config.lr, config.momentum, 0, config.weight_decay, config.nesterov
-        )
-    adam = torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam
-    # On a CPU, Adam that is not fused takes a tenth of a small network's step.
-    fused = all(map(_suits_fused_adam, trained.values())) or None
-    betas = (config.betas[0], config.betas[1])
-    return adam(parameters, config.lr, betas, weight_decay=config.weight_decay, fused=fused)
-
-
-def _suits_fused_adam(weight: Tensor) -> bool:
-    is_dense = weight.is_contiguous() or weight.is_contiguous(memory_format=torch.channels_last)
-    return weight.is_cpu and weight.dtype == torch.float32 and is_dense
+from .optimizers import make_optimizer
 
 
 def learning_rate(config: TrainConfig, epoch: int) -> float:
@@ -127,6 +104,8 @@ class Training:
     kept_losses: Tensor = field(default_factory=lambda: torch.empty(0))  # on the test set
 
     def __post_init__(self) -> None:
+        shuffled = self.train.shuffled(stream_seed(self.seed, "statistics"))
+        self.network.fit_to(x for x, _ in shuffled)
         self.optimizer = make_optimizer(self.network, self.config, self.head)
         self.validation_labels = self.validation.labels.cpu().numpy()
         self.test_labels = self.test.labels.cpu().numpy()

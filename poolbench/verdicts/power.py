@@ -68,7 +68,7 @@ def power(estimate: Estimate, goal: Goal, seeds: int, images: int) -> float:
     """The chance of reaching the goal: on the same test set, or on a new one of another size."""
     by_seed, by_image, noise = _components(estimate)
     over_seeds = (by_seed + noise / images) / seeds
-    over_images = (by_image + noise / seeds) / images + estimate.floor(images)
+    over_images = by_image / images + estimate.floor(images)
     # The new study estimates the seeds' variance from its own few seeds.
     sampled = special.chdtri(seeds - 1, _QUANTILES) / (seeds - 1)
     half_widths = np.sqrt(
@@ -95,5 +95,5 @@ def _components(estimate: Estimate) -> tuple[float, float, float]:
     """The variance components of a seed, of an image, and of the residual."""
     seeds, images, noise = estimate.seeds, estimate.images, estimate.residual_variance
     by_seed = estimate.seed_variance * seeds - noise / images
-    by_image = (estimate.image_variance - estimate.floor(images)) * images - noise / seeds
+    by_image = (estimate.image_variance - estimate.floor(images)) * images
     return max(by_seed, 0.0), max(by_image, 0.0), noise

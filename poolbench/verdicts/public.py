@@ -1,14 +1,16 @@
 """`poolbench.judge`."""
 
 from collections.abc import Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..config.schema import MAX_SEEDS
 from ..errors import InputError, keywords_in_errors
-from ..results.base import Verdict
+from ..results.base import MIN_SEEDS, Verdict
 from ..results.study import MeasureResult
+from .rounds import next_round, open_contrasts
 from .rule import judge_together, read_margin
 from .scores import Sampling, Scores
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 class Judgement(MeasureResult):
     """`pools` has each pool's mean score, and `contrasts` each verdict with its difference."""
+
+    more_seeds: dict[str, int] = {}  # with `max_seeds`, by pool, how many to train next
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
@@ -33,7 +37,11 @@ class Judgement(MeasureResult):
 
 @keywords_in_errors()
 def judge(
-    scores: Mapping[str, Any], *, margin: float | None = None, groups: Any = None
+    scores: Mapping[str, Any],
+    *,
+    margin: float | None = None,
+    groups: Any = None,
+    max_seeds: int | None = None,
 ) -> Judgement:
     """Judge each pool against the first, from scores that you computed yourself.
 
@@ -45,10 +53,13 @@ def judge(
             of the baseline's error, and at most 0.5.
         groups: For each test item, the name or number of its group, such as its patient. The
             intervals are then over the groups.
+        max_seeds: The most seeds that a pool will get, if you add seeds until there are verdicts.
+            Keep it the same in every call. The pools may then have different numbers of seeds.
 
     Returns:
         A `Judgement`. Each verdict is `better`, `worse`, `same` or `unclear`, under Holm's
-        correction over all pools. With under 2 seeds or 10 items it is `unclear`.
+        correction over all pools. With under 2 seeds or 10 items it is `unclear`. With
+        `max_seeds`, train `more_seeds`, append their rows and call again, until that is empty.
 
     Example:
         >>> judge({"max": np.full((3, 500), 0.7), "mine": np.full((3, 500), 0.8)}).verdicts
@@ -58,19 +69,27 @@ def judge(
         raise InputError('scores: give two or more pools, as in {"max": a, "mine": b}.')
     tables = {str(pool): _checked_table(pool, values) for pool, values in scores.items()}
     baseline, *candidates = tables
+    seeds = {pool: len(table) for pool, table in tables.items()}
     for pool in candidates:
-        if tables[pool].shape != tables[baseline].shape:
+        shape, expected = tables[pool].shape, tables[baseline].shape
+        if shape[1] != expected[1] or (max_seeds is None and shape != expected):
             raise InputError(
-                f"scores: {pool} has the shape {tables[pool].shape}, and {baseline} has "
-                f"{tables[baseline].shape}. Give every pool the same seeds and test items."
+                f"scores: {pool} has the shape {shape}, and {baseline} has {expected}. Give every "
+                "pool the same seeds and test items. Only with max_seeds may the seeds differ."
             )
+    if max_seeds is not None and (
+        not isinstance(max_seeds, Integral) or not MIN_SEEDS <= max_seeds <= MAX_SEEDS
+    ):
+        raise InputError(f"max_seeds: {max_seeds!r} is not from {MIN_SEEDS} to {MAX_SEEDS}.")
     if groups is not None:
         groups = _group_numbers(groups, tables[baseline].shape[1])
     by_seed = {pool: dict(enumerate(table)) for pool, table in tables.items()}
-    found = Scores(by_seed, Sampling(groups=groups))
+    found = Scores(by_seed, Sampling(groups=groups, max_seeds=max_seeds))
     differences = found.differences([(pool, baseline) for pool in candidates])
     [contrasts] = judge_together({"": differences}, read_margin(margin)).values()
-    return Judgement(**dict(found.result(contrasts)))
+    wanted = next_round(open_contrasts(contrasts), seeds, int(max_seeds)) if max_seeds else seeds
+    more = {pool: wanted[pool] - seeds[pool] for pool in seeds if wanted[pool] > seeds[pool]}
+    return Judgement(**dict(found.result(contrasts)), more_seeds=more)
 
 
 def _group_numbers(groups: Any, items: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from ..results.base import ALPHA, Interval, Verdict
 from ..results.study import BrokenRuns, Judged
 from ..statistics import Estimate, holm
 from .power import needs
+from .rounds import is_limited_by_test_set
 
 LARGEST_DEFAULT_MARGIN = 0.005
 MARGIN_SHARE_OF_ERROR = 0.1
@@ -28,6 +29,7 @@ class Difference:
     p: float = 1.0
     estimate: Estimate | None = None  # None if no seed is paired, or for a published difference
     broken_runs: BrokenRuns = field(default_factory=dict)
+    max_seeds: int | None = None  # where seeds are added in rounds
 
 
 def read_margin(points: float | None) -> float | None:
@@ -62,11 +64,13 @@ def judge_together(
     """The verdicts of all tables under one correction, which covers `undecided` more contrasts."""
     p_values = [difference.p for table in tables.values() for difference in table]
     contrasts = len(p_values) + undecided
-    corrected = iter(holm(p_values + [1.0] * undecided))
+    adjusted = holm(p_values + [1.0] * undecided)
+    corrected, next_alpha = iter(adjusted), ALPHA / max(1, sum(p >= ALPHA for p in adjusted))
 
     def judge_one(difference: Difference, p_holm: float) -> Judged:
         used = default_margin(difference.baseline_score) if margin is None else margin
-        found, estimate = verdict(difference.interval, p_holm, used), difference.estimate
+        found, max_seeds = verdict(difference.interval, p_holm, used), difference.max_seeds
+        unclear = difference.estimate if found == "unclear" else None
         return Judged(
             candidate=difference.candidate,
             baseline=difference.baseline,
@@ -76,7 +80,12 @@ def judge_together(
             margin=used,
             verdict=found,
             broken_runs=difference.broken_runs,
-            needs=needs(estimate, contrasts, used) if estimate and found == "unclear" else None,
+            needs=unclear and needs(unclear, contrasts, used),
+            limited_by_test_set=bool(
+                unclear
+                and max_seeds
+                and is_limited_by_test_set(unclear, max_seeds, next_alpha, used)
+            ),
         )
 
     return {key: [judge_one(one, next(corrected)) for one in tables[key]] for key in tables}

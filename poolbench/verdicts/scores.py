@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..results.base import Interval
 from ..results.score import Level
 from ..results.study import BrokenRuns, Judged, MeasureResult
 from ..statistics import Estimate, wilson_interval
+from .rounds import alpha_share
 from .rule import Difference
 
 Contrasts = Sequence[tuple[str, str]]  # each a candidate and its baseline
@@ -18,13 +19,14 @@ Contrasts = Sequence[tuple[str, str]]  # each a candidate and its baseline
 
 @dataclass(frozen=True)
 class Sampling:
-    """How the test items were drawn, which an interval has to allow for."""
+    """How the test items and the seeds were drawn, which an interval has to allow for."""
 
     folds: int | None = None
     groups: np.ndarray | None = None  # (items,), where related items share a number
+    max_seeds: int | None = None  # where seeds are added in rounds, until there is a verdict
 
     def of_items(self, chosen: np.ndarray | slice) -> "Sampling":
-        return Sampling(self.folds, None if self.groups is None else self.groups[chosen])
+        return replace(self, groups=None if self.groups is None else self.groups[chosen])
 
 
 @dataclass(frozen=True)
@@ -47,18 +49,23 @@ class Scores:
         return Level(**dict(overall), strengths=[*self.strengths], by_strength=by_strength)
 
     def difference(self, candidate: str, baseline: str) -> Difference:
-        """Over the seeds that both pools finished."""
-        seeds = sorted(self.by_pool[candidate].keys() & self.by_pool[baseline].keys())
+        """Over the seeds that both pools finished. In rounds each pool has all of its own."""
+        pair, max_seeds = (candidate, baseline), self.sampling.max_seeds
+        shared = self.by_pool[candidate].keys() & self.by_pool[baseline].keys()
         broken = Counter(self.broken_runs.get(candidate)) + Counter(self.broken_runs.get(baseline))
-        ours, theirs = (self._weighted(self._table(pool, seeds)) for pool in (candidate, baseline))
+        ours, theirs = (
+            self._weighted(self._table(pool, sorted(self.by_pool[pool] if max_seeds else shared)))
+            for pool in pair
+        )
         with np.errstate(invalid="ignore"):  # two infinite losses
-            estimate = self._estimate(ours - theirs)
+            estimate = self._estimate(ours, theirs) if max_seeds else self._estimate(ours - theirs)
         if not estimate:
-            return Difference(candidate, baseline, None, broken_runs=dict(broken))
-        interval = estimate.interval(-self.highest, self.highest)
-        score = float(theirs.mean())
+            return Difference(*pair, None, broken_runs=dict(broken))
+        if max_seeds:
+            estimate = replace(estimate, alpha_share=alpha_share(estimate.seeds, max_seeds))
+        interval, score = estimate.interval(-self.highest, self.highest), float(theirs.mean())
         return Difference(
-            candidate, baseline, score, interval, estimate.p_value(), estimate, dict(broken)
+            *pair, score, interval, estimate.p_value(), estimate, dict(broken), max_seeds
         )
 
     def differences(self, contrasts: Contrasts) -> list[Difference]:
@@ -78,11 +85,13 @@ class Scores:
         """Values whose plain mean is the weighted mean. Only the errors add to their variance."""
         return table if self.weights is None or not table.size else 1 - self.weights * (1 - table)
 
-    def _estimate(self, table: np.ndarray) -> Estimate | None:
-        if not table.size or not np.isfinite(table).all():
+    def _estimate(self, table: np.ndarray, baseline: np.ndarray | None = None) -> Estimate | None:
+        given = [one for one in (table, baseline) if one is not None]
+        if not all(one.size and np.isfinite(one).all() for one in given):
             return None
         largest_weight = 1.0 if self.weights is None else self.weights.max()
-        return Estimate.of(table, largest_weight, self.sampling.folds, self.sampling.groups)
+        folds, groups = self.sampling.folds, self.sampling.groups
+        return Estimate.of(table, largest_weight, folds, groups, baseline)
 
     def _level(self, table: np.ndarray) -> Interval:
         if not (estimate := self._estimate(self._weighted(table))):

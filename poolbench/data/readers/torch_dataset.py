@@ -67,7 +67,7 @@ def _seeded() -> Iterator[None]:
 
 @_seeded()
 def read_registered(entry: Registered, options: Options) -> Dataset:
-    source, resizing = PLUGIN_PREFIX + entry.name, options.resizing
+    source = PLUGIN_PREFIX + entry.name
     with _reporting(source):
         parts = _parts_of(entry.build())
         lengths = {part: len(items) for part, items in parts.items()}
@@ -94,6 +94,8 @@ def read_registered(entry: Registered, options: Options) -> Dataset:
 
     fingerprints = dict(read(part, i)[0] for part, length in lengths.items() for i in range(length))
     rows = list(fingerprints)
+    training = (read(row.part, row.number)[1] for row in rows if row.part == rows[0].part)
+    resizing = options.sized_for(picture.size[::-1] for picture in training).resizing
     chosen = options.rendering or choose_rendering(needs.values(), len(rows))
     if chosen != rendering:
         rendering = chosen
