@@ -28,7 +28,7 @@ ClassName = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) 
 Pair = Field(min_length=2, max_length=2)
 
 MAX_POOLS = 100
-MAX_SEEDS, DEFAULT_MAX_SEEDS = 1000, 20
+MAX_SEEDS, DEFAULT_MAX_SEEDS = 1000, 12
 MAX_PROFILED_ELEMENTS = 2**30
 NETWORK_DEFAULTS: dict[str, dict[str, Any]] = {
     "two-conv": {"widths": [16, 32], "dropout": 0.0},
@@ -327,7 +327,7 @@ class Config(Section):
     )
     # With `seeds: auto`, this is set, and `seeds` lists all that may be trained.
     max_seeds: int | None = setting(
-        None, "the most seeds that auto gives a pool; null for 20", ge=2, le=MAX_SEEDS
+        None, "the most seeds that auto gives a pool; null for 12", ge=2, le=MAX_SEEDS
     )
     contrasts: list[Annotated[list[str], Pair]] = setting(
         [], "[candidate, baseline] pairs to judge, in place of each pool against the first"
