@@ -194,8 +194,9 @@ def _config_to_compare(request: StudyRequest, versus: str | None) -> Config:
         )
     if not config.model.is_from_library or versus or config.contrasts:
         return config
-    others = [label for label in config.pools if label.lower() != ORIGINAL]
-    return config.model_copy(update={"pools": [ORIGINAL, *others]})
+    first = [text for text in config.pools if text.partition(",")[0].lower() == ORIGINAL]
+    others = [text for text in config.pools if text not in first]
+    return config.model_copy(update={"pools": [*(first or [ORIGINAL]), *others]})
 
 
 def _published_rows(source: str, tasks: Tasks) -> PublishedRows:

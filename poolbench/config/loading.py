@@ -69,7 +69,9 @@ def load_config(
         values["pools"] = pool_labels(values["pools"], flags.get("pools", f"{origin}: pools"))
     for key in CONTRASTS:
         if isinstance(values.get(key), list):
-            values[key] = [pool_labels(pair, f"{origin}: {key}") for pair in values[key]]
+            values[key] = [
+                pool_labels(pair, f"{origin}: {key}", values.get("pools")) for pair in values[key]
+            ]
     # The description lists the changes, so that the study is not taken for the config's own.
     # A path is most often a copy of the config's data, and the report names what it found there.
     harmless = ("profile", "report", *["data.source"] * is_path(str(data_source)))

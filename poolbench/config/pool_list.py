@@ -1,7 +1,8 @@
-"""Pools as users name them: `max,regularized,window=5`."""
+"""Pools as users name them: `max,regularized,window=[3,5],blur,label=Ours`."""
 
 import json
 import math
+import re
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -13,17 +14,33 @@ from .yaml_text import parse_yaml, remove_invisible
 
 Option = bool | int | float | str | None
 
+LABEL = "label"
+_QUOTED = r""""(?:\\.|[^"\\])*"|'(?:''|[^'])*'"""
+_LIST = rf"""\[(?:{_QUOTED}|[^]"'])*\]"""
+# A word ends at a comma, unless that is in a list or in a quoted value.
+_WORD = re.compile(rf"(?:[^,=]*=\s*(?:{_QUOTED}|{_LIST})|\s*{_LIST})\s*(?=,|$)|[^,]+")
+
 
 @dataclass
 class PoolChoice:
     name: str
     options: dict[str, Option] = field(default_factory=dict)
+    given_label: str | None = None
+
+    @property
+    def text(self) -> str:
+        """A way to ask for it, without its given label."""
+        options = (f"{key}={option_text(value)}" for key, value in sorted(self.options.items()))
+        return ",".join([self.name, *options])
 
     @property
     def label(self) -> str:
-        """Its name in reports, which is also a way to ask for it."""
-        options = (f"{key}={option_text(value)}" for key, value in sorted(self.options.items()))
-        return ",".join([self.name, *options])
+        """Its name in reports."""
+        return self.given_label or self.text
+
+    def __str__(self) -> str:
+        label = f",{LABEL}={option_text(self.given_label)}" if self.given_label else ""
+        return self.text + label
 
     def tune(self, key: Any, value: Any, origin: str) -> None:
         if key in self.options:
@@ -43,9 +60,9 @@ def parse_pools(text: str, origin: str) -> list[PoolChoice]:
     """
     from ..pooling.registry import POOLS  # imported here, since it imports torch
 
-    pools = []
+    pools, names = [], [*POOLS, ORIGINAL]
     for written in _parse_as_written(text, origin):
-        pool = PoolChoice(match_name(written.name, [*POOLS, ORIGINAL]))
+        pool = PoolChoice(match_name(written.name, names))
         entry = POOLS.get(pool.name)
         parameters = entry.options if entry else {}
         kinds: dict[str, Any] = {"kernel": int, "stride": int}
@@ -54,58 +71,88 @@ def parse_pools(text: str, origin: str) -> list[PoolChoice]:
         for key, value in written.options.items():
             key = match_name(key, [*kinds, *parameters])
             pool.tune(key, normalize(value, kinds.get(key), origin), origin)
+        if written.given_label and LABEL in parameters:  # a plugin's option of that name wins
+            pool.tune(LABEL, written.given_label, origin)
+        else:
+            pool.given_label = written.given_label
         pools.append(pool)
+    for pool in pools:
+        taken = [other.label for other in pools if other is not pool]
+        if pool.given_label in taken + [name for name in names if name != pool.name]:
+            raise InputError(
+                f"{origin}: the label {pool.label} of {pool.text} names another pool too. "
+                "Give each pool its own."
+            )
     return pools
 
 
 def _parse_as_written(text: str, origin: str) -> list[PoolChoice]:
-    pools: list[PoolChoice] = []
-    for word in filter(None, map(str.strip, remove_invisible(text).split(","))):
+    grids: list[list[tuple[Any, Any]]] = []
+    for word in filter(None, map(str.strip, _WORD.findall(remove_invisible(text)))):
         key, tunes, value = map(str.strip, word.partition("="))
         if not tunes:
-            pools.append(PoolChoice(word))
-        elif pools:
-            pools[-1].tune(key, parse_yaml(value, f"{origin} {word}"), origin)
-        else:
+            is_list = re.fullmatch(_LIST, word)
+            grids.append([("name", parse_yaml(word, f"{origin} {word}") if is_list else word)])
+        elif not grids:
             raise InputError(f"{origin}: {word} tunes no pool. Name one first: regularized,{word}")
-    if not pools:
+        elif key.lower() == LABEL and not re.fullmatch(f"{_QUOTED}|{_LIST}", value):
+            grids[-1].append((key, value))  # not as YAML, in which # and : have a meaning
+        else:
+            grids[-1].append((key, parse_yaml(value, f"{origin} {word}")))
+    if not grids:
         raise InputError(f"{origin}: no pool is named. Give one or more, as in max,regularized")
-    return pools
+    return [pool for (_, names), *options in grids for pool in _grid(names, options, origin)]
 
 
-def pool_labels(entries: Any, origin: str) -> Any:
-    """One label a pool, from a config's words and mappings. The schema refuses other shapes."""
+def pool_labels(entries: Any, origin: str, listed: Any = None) -> Any:
+    """One text a pool, from a config's words and mappings. The schema refuses other shapes.
+
+    An entry may be the label of one of the pools that are `listed` already.
+    """
     if isinstance(entries, str):
         entries = [entries]
     if not isinstance(entries, list):
         return entries
-    words = []
+    known = _parse_as_written(",".join(listed), origin) if isinstance(listed, list) else []
+    by_label = {pool.given_label: str(pool) for pool in known}
+    words: list[str] = []
     for entry in entries:
         if isinstance(entry, dict) and "name" in entry:
-            words += _grid(entry, origin)
+            options = [(key, value) for key, value in entry.items() if key != "name"]
+            words += map(str, _grid(entry["name"], options, origin))
         elif isinstance(entry, str):
-            words.append(entry)
+            words.append(by_label.get(entry, entry))
         else:
             raise _not_a_pool(entry, origin)
     # Joined, since YAML splits [regularized,window=5] at its comma. Plugins may not be loaded yet.
-    return [pool.label for pool in _parse_as_written(",".join(words), origin)]
+    return [*map(str, _parse_as_written(",".join(words), origin))]
 
 
-def _grid(entry: dict[Any, Any], origin: str) -> list[str]:
+def _grid(names: Any, given: list[tuple[Any, Any]], origin: str) -> list[PoolChoice]:
     """A pool for each combination of the values that are lists. The name varies fastest."""
-    keys = [*(key for key in entry if key != "name"), "name"]
-    axes = [entry[key] if isinstance(entry[key], list) else [entry[key]] for key in keys]
+    lists = [(key, value if isinstance(value, list) else [value]) for key, value in given]
+    labels = [label for key, values in lists if str(key).lower() == LABEL for label in values]
+    options = [(key, values) for key, values in lists if str(key).lower() != LABEL]
+    axes = [*(values for _, values in options), names if isinstance(names, list) else [names]]
     if not 0 < (size := math.prod(map(len, axes))) <= MAX_POOLS:
         raise InputError(f"{origin}: a grid gives {size:,} pools. Make it give 1 to {MAX_POOLS}.")
-    labels = []
+    pools = []
     for *values, name in product(*axes):
         if not isinstance(name, str):
-            raise _not_a_pool(entry, origin)
-        pool = PoolChoice(name)
-        for key, value in zip(keys, values, strict=False):
-            pool.tune(key, value, origin)
-        labels.append(pool.label)
-    return labels
+            raise _not_a_pool(name, origin)
+        pools.append(PoolChoice(name))
+        for (key, _), value in zip(options, values, strict=True):
+            pools[-1].tune(key, value, origin)
+    if labels and len(labels) != size:
+        raise InputError(
+            f"{origin}: {len(labels)} label(s) for {'; '.join(pool.text for pool in pools)}. "
+            "Give one for each pool, as a list in that order."
+        )
+    for pool, label in zip(pools, labels, strict=False):
+        pool.given_label = " ".join(label.split()) if isinstance(label, str) else None
+        if not pool.given_label or not pool.given_label.isprintable():
+            raise InputError(f"{origin}: the label of {pool.text} is {label!r}. Give quoted text.")
+    return pools
 
 
 def _not_a_pool(entry: Any, origin: str) -> InputError:

@@ -81,12 +81,14 @@ def select_pools(options: SpeedGateOptions, config: Config) -> Config:
     # PyTorch's own pools are the same on both sides of --against.
     unnamed = from_plugins or (OWN_KERNELS if options.is_paired else config.pools)
     pools = config.pools if "pools" in config.model_fields_set else unnamed
-    named = {choice.name for choice in parse_pools(",".join(pools), "pools")}
+    choices = parse_pools(",".join(pools), "pools")
+    named = {choice.name for choice in choices}
     has_plugin = named & {*from_plugins} or config.model.name in NETWORKS
     if options.against_plugins and options.against is None and not has_plugin:
         advice = "Name its pool with --pool." if from_plugins else "Give the new one with --plugin."
         raise InputError(f"--against-plugin: none of the pools to time is a plugin's. {advice}")
-    return config.model_copy(update={"pools": pools})
+    # Without labels, which the release on the other side of --against may not know.
+    return config.model_copy(update={"pools": [choice.text for choice in choices]})
 
 
 @dataclass

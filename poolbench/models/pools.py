@@ -12,18 +12,18 @@ from .source import pool_source, pooling_code
 
 
 def resolve_pools(
-    labels: list[str], kernel: int, stride: int | None, has_sites: bool = False
+    texts: list[str], kernel: int, stride: int | None, has_sites: bool = False
 ) -> list[Pool]:
-    """Pools from their labels; `kernel` and `stride` serve those that name none.
+    """Pools as a config lists them; `kernel` and `stride` serve those that name none.
 
     `has_sites` means a timm or torchvision network, whose sites have their own sizes.
     """
     pools: list[Pool] = []
-    for choice in parse_pools(",".join(labels), "pools"):
+    for choice in parse_pools(",".join(texts), "pools"):
         if has_sites and (sizes := choice.options.keys() & {"kernel", "stride"}):
             raise InputError(f"pools: {choice.label}: each site has its own {min(sizes)}. Drop it.")
-        if has_sites and choice.label == ORIGINAL:
-            pool = Pool(label=ORIGINAL, name=ORIGINAL, kernel=kernel, stride=kernel)
+        if has_sites and choice.text == ORIGINAL:
+            pool = Pool(label=choice.label, name=ORIGINAL, kernel=kernel, stride=kernel)
         else:
             pool = _resolve(choice, kernel, stride)
         if twin := next((other for other in pools if other.identity == pool.identity), None):

@@ -92,7 +92,7 @@ def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> No
         scored=bool(scored),
         clocks=study.profile and any(case.clock for case in study.profile.cases),
         timed=any(pool.cost.layer or pool.cost.network for pool in scored),
-        pictures=pictures.draw_pictures(figures, pictured, "initial", looks),
+        pictures=pictures.draw_pictures(figures, pictured, looks),
     )
 
 

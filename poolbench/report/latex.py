@@ -33,7 +33,8 @@ _CHARACTER = r"""\providecommand{\poolbenchchar}[2]{\ifdefined\Umathcode#2\else
 
 
 def as_latex(columns: list[Column]) -> str:
-    pools = ranked_pools(columns)
+    is_study = len(columns) == 1 and not any(cell.published for cell in columns[0].cells)
+    pools = [cell.pool for cell in columns[0].cells] if is_study else ranked_pools(columns)
     parts = [
         _tabular(columns[left : left + MOST_TASKS], pools[top : top + MOST_POOLS], len(columns) > 1)
         for left, top in product(
@@ -64,6 +65,8 @@ def _caption(columns: list[Column]) -> list[str]:
     ]
     if len(columns) > 1:
         sentences.append("It is a geometric mean over the tasks; added parameters are the most.")
+    else:
+        sentences.append("FLOPs are for one image, and count convolutions and matrix products.")
     if any(cell.published for column in columns for cell in column.cells):
         sentences.append(r"$^\dagger$ marks what was measured elsewhere.")
     if any(cell.marked_runs for column in columns for cell in column.cells):
@@ -76,19 +79,20 @@ def _tabular(columns: list[Column], pools: list[str], is_suite: bool) -> str:
         header = [_wrapped(column.task, 58, r"\centering", "b") for column in columns]
         header += [r"\shortstack[r]{Added\\params}", "Time"]
     else:
-        header = [r"Accuracy (\%)", r"Difference (95\% interval)", "Params", "Time"]
+        header = [r"Accuracy (\%)", r"\shortstack[r]{Difference\\(95\% interval)}"]
+        header += ["Params", "FLOPs", "Time"]
     rows = []
     for pool in pools:
         cells = [cell for column in columns if (cell := column.cell(pool))]
-        row = [_wrapped(pool, 76 if is_suite else 100, r"\raggedright", "t", cells)]
+        row = [_wrapped(pool, 76, r"\raggedright", "t", cells)]
         row += [_accuracy(column, pool) for column in columns]
         if is_suite:
             added = [n for column in columns if (n := _added_parameters(column, pool)) is not None]
             row.append(_compact(max(added, key=abs)) if added else _MISSING)
         else:
             row.append(texts_of(cells[0])["Difference, points"])
-            row.append(_compact(cells[0].parameters) if cells[0].parameters else _MISSING)
-        row[-2:] = [re.sub(r"(?<![^ (])-(?=\d)", "$-$", text) for text in row[-2:]]
+            row += [_compact(n) if n else _MISSING for n in (cells[0].parameters, cells[0].flops)]
+        row[1:] = [re.sub(r"(?<![^ (])-(?=\d)", "$-$", text) for text in row[1:]]
         ratios = [cell.time_ratio.mean for cell in cells if cell.time_ratio.mean]
         time = formats.ratio(statistics.geometric_mean(ratios)) + r"$\times$" if ratios else None
         rows.append([*row, time or _MISSING])

@@ -12,24 +12,14 @@ from .markdown import render
 FIGURES = ("feature-maps", "layers", "votes", "seams")
 
 
-def draw_pictures(folder: Path, runs: dict[str, Run], stage: str, looks: dict[str, Look]) -> str:
-    """Draw from runs of one seed, whose networks are at `stage`: initial or trained.
-
-    Returns the report's section on the pictures.
-    """
+def draw_pictures(folder: Path, runs: dict[str, Run], looks: dict[str, Look]) -> str:
+    """Draw from runs of one seed. Returns the report's section on the pictures."""
     runs = {name: run for name, run in runs.items() if "map_images" in run.arrays}
     if not runs:
         return ""
-    first = next(iter(runs.values()))
-    before = first.arrays[f"{stage}_before"]
-    alike = {
-        name: run.arrays
-        for name, run in runs.items()
-        if run.arrays[f"{stage}_before"].shape == before.shape
-        and np.allclose(run.arrays[f"{stage}_before"], before, atol=1e-3, equal_nan=True)
-    }
-    maps.feature_maps(folder / "feature-maps.png", alike, stage, looks)
-    maps.layers(folder / "layers.png", {name: run.arrays for name, run in runs.items()}, looks)
+    by_pool = {name: run.arrays for name, run in runs.items()}
+    maps.feature_maps(folder / "feature-maps.png", by_pool, looks)
+    maps.layers(folder / "layers.png", by_pool, looks)
 
     def first_with(key: str) -> str | None:
         return next((name for name, run in runs.items() if key in run.arrays), None)
@@ -40,6 +30,5 @@ def draw_pictures(folder: Path, runs: dict[str, Run], stage: str, looks: dict[st
         maps.votes(folder / "votes.png", arrays, *windows)
     if seams_of := first_with("seams_survived"):
         maps.seams(folder / "seams.png", runs[seams_of].arrays)
-    others = [name for name in runs if name not in alike]
-    seed = first.spec.seed if stage == "initial" else None
-    return render("pictures", seed=seed, votes_of=votes_of, seams_of=seams_of, not_shown=others)
+    seed = next(iter(runs.values())).spec.seed
+    return render("pictures", seed=seed, votes_of=votes_of, seams_of=seams_of)

@@ -84,7 +84,7 @@ def write_run_report(
         epochs=_epoch_table(run),
         settings=settings_table(run.spec.settings),
         with_figures=bool(curves),
-        pictures=pictures.draw_pictures(folder / "figures", pictured, "trained", looks),
+        pictures=pictures.draw_pictures(folder / "figures", pictured, looks),
     )
 
 

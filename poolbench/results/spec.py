@@ -47,7 +47,7 @@ _DIGESTS = {
 class Pool(Model):
     """A registered pool with every option resolved."""
 
-    label: str  # as the user asked for it
+    label: str  # the user's label, or else the pool as the user asked for it
     name: str
     kernel: Size
     stride: Size
@@ -159,7 +159,7 @@ class RunSpec(Model):
         (kernel, _), (stride, _), *_ = self.pool.windows
         sizes: dict[str, Option] = {"kernel": kernel, "stride": stride}
         sizes = {} if self.model.is_from_library else sizes
-        pools = [PoolChoice(self.pool.name, sizes | self.pool.all_options).label]
+        pools = [PoolChoice(self.pool.name, sizes | self.pool.all_options).text]
         return Config(
             data=self.data, model=self.model, train=self.train, pools=pools, seeds=[self.seed]
         )

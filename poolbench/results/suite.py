@@ -20,6 +20,7 @@ class Cell(Model):
     deviation: float | None  # the standard deviation of the seeds' accuracies
     seeds: int
     parameters: int | None
+    flops: int | None = None  # of the forward pass for one image
     time_ratio: Interval  # the network's forward time, over its time with max pooling
     broken_runs: BrokenRuns = {}  # the pool's own
     published: bool = False  # whether it comes from a packaged table, and was measured elsewhere
@@ -56,6 +57,7 @@ class Column(Model):
                 seeds=len(pool.accuracies),
                 broken_runs=pool.broken_runs,
                 parameters=pool.parameters,
+                flops=pool.flops,
                 time_ratio=pool.cost.network.ratio_to_max if pool.cost.network else Interval(),
             )
             for pool in study.pools

@@ -191,7 +191,7 @@ class Comparison:
 
 def _inputs(config: Config, settings: list[Setting], device: str) -> Inputs:
     """Each setting with each of `profile.cases`, under the name that the study gives its pool."""
-    labels = [setting.pool.label for setting in settings]
+    labels = [setting.text for setting in settings]
     listed = listed_inputs(config.model_copy(update={"pools": labels}), device)
     return [
         (pool.model_copy(update={"label": setting.name}), shape)

@@ -19,13 +19,13 @@ def choose_contrasts(
     """
     names = [pool.label for pool in pools]
     if versus is not None:
-        baseline = _named(versus, names, "--versus")
+        baseline = _named(versus, names, config, "--versus")
         return [(name, baseline) for name in names if name != baseline]
 
     pairs = [] if config.contrasts else _against_most_similar(pools, recipes or {})
     for key in ("contrasts", "more_contrasts"):
         for listed in getattr(config, key):
-            candidate, baseline = (_named(text, names, key) for text in listed)
+            candidate, baseline = (_named(text, names, config, key) for text in listed)
             if candidate == baseline or {candidate, baseline} in map(set, pairs):
                 raise InputError(
                     f"{key}: [{candidate}, {baseline}] repeats a pool or another contrast. Drop it."
@@ -52,10 +52,12 @@ def _against_most_similar(pools: list[Pool], recipes: dict[str, str]) -> list[Pa
     ]
 
 
-def _named(text: str, names: list[str], origin: str) -> str:
+def _named(text: str, names: list[str], config: Config, origin: str) -> str:
+    """A labelled pool is found by its label, and also as it would be without one."""
     if text in names:
         return text
-    label = ",".join(pool.label for pool in parse_pools(text, origin))
+    labels = {pool.text: pool.label for pool in parse_pools(",".join(config.pools), "pools")}
+    label = ",".join(labels.get(pool.text, pool.label) for pool in parse_pools(text, origin))
     if label not in names:
         raise InputError(f"{origin}: {text} is not among the pools. {suggest(text, names)}")
     return label

@@ -21,6 +21,7 @@ class Setting:
     pool: Pool
     lr: float
     options: dict[str, Option]  # those that the grid sets
+    text: str  # that asks for the pool with those options
 
 
 def is_tuned(config: Config) -> bool:
@@ -30,7 +31,8 @@ def is_tuned(config: Config) -> bool:
 def plain_settings(config: Config) -> list[Setting]:
     """One for each pool, whatever `tune` says."""
     pools = resolve_pools(config.pools, *_sizes(config))
-    return [Setting(pool.label, pool, config.train.lr, {}) for pool in pools]
+    listed = zip(pools, config.pools, strict=True)
+    return [Setting(pool.label, pool, config.train.lr, {}, text) for pool, text in listed]
 
 
 def grid_settings(config: Config) -> list[Setting]:
@@ -54,7 +56,7 @@ def grid_settings(config: Config) -> list[Setting]:
     for choice, axis in zip(choices, axes, strict=True):
         for values in product(*axis.values()):
             options = dict(zip(axis, values, strict=True))
-            pool = _resolve(choice, options, config)
+            text, pool = _resolve(choice, options, config)
             if pool.identity in seen:
                 key = "tune.options" if any(axes) else "pools"
                 raise InputError(
@@ -62,7 +64,7 @@ def grid_settings(config: Config) -> list[Setting]:
                     "would be tried twice. Keep one."
                 )
             seen[pool.identity] = pool.label
-            settings += [Setting(choice.label, pool, lr, options) for lr in rates]
+            settings += [Setting(choice.label, pool, lr, options, text) for lr in rates]
     return settings
 
 
@@ -87,9 +89,11 @@ def _axes_by_pool(config: Config, choices: list[PoolChoice]) -> list[Axes]:
     """A key is a pool as the study lists it, or else a name that stands for all its variants."""
     axes: list[Axes] = [{} for _ in choices]
     for key, tried in config.tune.options.items():
-        label = ",".join(pool.label for pool in parse_pools(key, "tune.options"))
-        meant = [i for i, choice in enumerate(choices) if choice.label == label]
-        meant = meant or [i for i, choice in enumerate(choices) if choice.name == label]
+        meant = [i for i, choice in enumerate(choices) if choice.label == key]
+        if not meant:
+            text = ",".join(pool.text for pool in parse_pools(key, "tune.options"))
+            meant = [i for i, choice in enumerate(choices) if choice.text == text]
+            meant = meant or [i for i, choice in enumerate(choices) if choice.name == text]
         if not meant:
             raise InputError(
                 f"tune.options: {key} is not among the pools. {suggest(key, config.pools)} "
@@ -107,13 +111,14 @@ def _axes_by_pool(config: Config, choices: list[PoolChoice]) -> list[Axes]:
     return axes
 
 
-def _resolve(choice: PoolChoice, options: dict[str, Option], config: Config) -> Pool:
-    tuned = PoolChoice(choice.name, dict(choice.options))
+def _resolve(choice: PoolChoice, options: dict[str, Option], config: Config) -> tuple[str, Pool]:
+    # Runs are told apart by their pool's label, so the settings of one pool cannot share it.
+    tuned = PoolChoice(choice.name, dict(choice.options)) if options else choice
     for option, value in options.items():
         tuned.tune(option, value, "tune.options")
     try:
-        [pool] = resolve_pools([tuned.label], *_sizes(config))
+        [pool] = resolve_pools([str(tuned)], *_sizes(config))
     except InputError as error:
         key = "tune.options:" if options else "pools:"
         raise InputError(str(error).replace("pools:", key, 1)) from None
-    return pool
+    return str(tuned), pool

@@ -45,8 +45,7 @@ def trace(network: Network, x: Tensor) -> Trace:
     return Trace(*pooled[0], layers)
 
 
-def sample_feature_maps(initial: Network, trained: Network, test: Batches) -> dict[str, np.ndarray]:
-    """With a seed's initial weights all pools get the same maps; trained, each has its own."""
+def sample_feature_maps(trained: Network, test: Batches) -> dict[str, np.ndarray]:
     labels = test.labels.cpu().numpy()
     firsts = np.unique(labels, return_index=True)[1]  # one image of each class
     rows = firsts[
@@ -55,15 +54,14 @@ def sample_feature_maps(initial: Network, trained: Network, test: Batches) -> di
     images = test.images[rows.tolist()]
     x = images.to(test.device).float() / 255
 
-    arrays = {"map_images": images.cpu().numpy()}
-    for stage, network in (("initial", initial), ("trained", trained)):
-        traced = trace(network, x)
-        channels = _most_varied(traced.before)
-        arrays[f"{stage}_channels"] = channels.cpu().numpy()
-        arrays[f"{stage}_before"] = traced.before[:, channels].float().cpu().numpy()
-        arrays[f"{stage}_after"] = traced.after[:, channels].float().cpu().numpy()
-
-    pool, before = traced.pool, traced.before
+    traced = trace(trained, x)
+    pool, before, channels = traced.pool, traced.before, _most_varied(traced.before)
+    arrays = {
+        "map_images": images.cpu().numpy(),
+        "trained_channels": channels.cpu().numpy(),
+        "trained_before": before[:, channels].float().cpu().numpy(),
+        "trained_after": traced.after[:, channels].float().cpu().numpy(),
+    }
     if type(pool) is RegularizedPool2d:  # a subclass may select otherwise
         _, votes, _ = vote(before[:, channels].cpu(), *pool.windows)
         arrays["vote_windows"] = np.array(pool.windows[:3])  # the kernel, stride and padding

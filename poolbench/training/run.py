@@ -199,7 +199,7 @@ def _train(run: Run, dataset: Dataset, splits: Splits, on_epoch: Callable[[Epoch
         **predict_measures(
             network, test, dataset.digests(splits.test), spec, MEASURES * config.robustness
         ),
-        **(sample_feature_maps(initial, network, test) if network.pools else {}),
+        **(sample_feature_maps(network, test) if network.pools else {}),
     }
     # From the initial network, since a trained layer may hold tensors that cannot be copied.
     x, labels = next(iter(train))

@@ -70,7 +70,7 @@ def attempt(lr, accuracies, loss=1.0, statuses=("done", "done"), right_on_test=T
         answers = np.full((2, 12), 0 if right_on_test else 1)
         epoch = {"validation_accuracy": accuracy, "validation_loss": loss}
         runs.append(made_up_run("max", seed, [0] * 12, answers, 1, epoch=epoch, status=status))
-    return Attempt(Setting("max", runs[0].spec.pool, lr, {}), runs)
+    return Attempt(Setting("max", runs[0].spec.pool, lr, {}, "max"), runs)
 
 
 def test_the_mean_on_validation_data_decides_whatever_the_test_set_says():

@@ -14,7 +14,7 @@ from .canvas import Look, canvas
 Arrays = dict[str, np.ndarray]  # a run's
 
 FIRST_SEAMS = 3
-_MOST_ACROSS, _MOST_POOLS, _MOST_COLUMNS, _MOST_WINDOWS = 5, 8, 16, 16
+_MOST_ACROSS, _MOST_POOLS, _MOST_COLUMNS, _MOST_WINDOWS = 4, 8, 16, 16
 _VERTICAL, _HORIZONTAL = "#D55E00", "#56B4E9"
 
 
@@ -34,34 +34,34 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return np.nan_to_num(values, posinf=0, neginf=0)
 
 
-def feature_maps(path: Path, runs: dict[str, Arrays], stage: str, looks: dict[str, Look]) -> None:
-    """A row for each image, each with another channel. An image's maps share one scale.
+def _title(name: str, width: int) -> str:
+    return fill(name.replace(", ", ",").replace(",", ", "), width)
 
-    The pools of all `runs` saw the same maps at `stage`: initial or trained. Many pools are split
-    into bands, with fewer images.
+
+def feature_maps(path: Path, runs: dict[str, Arrays], looks: dict[str, Look]) -> None:
+    """A row for each image, each with another channel, and a pair of maps for each pool.
+
+    Many pools are split into bands, with fewer images.
     """
-    first = next(iter(runs.values()))
-    images, channels = first["map_images"], first[f"{stage}_channels"]
-    bands = math.ceil(len(runs) / _MOST_ACROSS)
-    across, shown = math.ceil(len(runs) / bands), len(images) if bands == 1 else min(len(images), 2)
-    names = list(runs)
-    with canvas(path, bands * shown, 2 + across, (1.3, 1.4)) as (_, grid):
+    names, bands = list(runs), math.ceil(len(runs) / _MOST_ACROSS)
+    across = math.ceil(len(runs) / bands)
+    shown = min(3 if bands == 1 else 2, *(len(arrays["map_images"]) for arrays in runs.values()))
+    with canvas(path, bands * shown, 1 + 2 * across, (1.1, 1.4)) as (_, grid):
         for row, panels in enumerate(grid):
             band, image = divmod(row, shown)
-            channel, in_band = image % len(channels), names[band * across :][:across]
-            before = _finite(first[f"{stage}_before"][image, channel])
-            after = {n: _finite(runs[n][f"{stage}_after"][image, channel]) for n in names}
-            everything = np.concatenate([m.ravel() for m in (before, *after.values())])
-            panels[0].imshow(_rgb(images[image]))
-            for axes, values in zip(panels[1:], (before, *map(after.get, in_band)), strict=False):
-                _show_map(axes, np.asarray(values), vmin=everything.min(), vmax=everything.max())
-            panels[1].set_ylabel(f"channel {channels[channel]}")
-            if image == 0:
-                panels[0].set_title("image")
-                panels[1].set_title("before the pool")
-                for axes, name in zip(panels[2:], in_band, strict=False):
-                    title = fill(name.replace(",", ", "), 14)
-                    axes.set_title(title, color=looks[name].colour, weight="bold")
+            panels[0].imshow(_rgb(runs[names[0]]["map_images"][image]))
+            in_band = names[band * across :][:across]
+            for name, left, right in zip(in_band, panels[1::2], panels[2::2], strict=False):
+                channels = runs[name]["trained_channels"]
+                channel = image % len(channels)
+                pair = [runs[name][f"trained_{key}"][image, channel] for key in ("before", "after")]
+                both = _finite(np.concatenate([values.ravel() for values in pair]))
+                for axes, values in zip((left, right), pair, strict=True):
+                    _show_map(axes, values, vmin=both.min(), vmax=both.max())
+                left.set_xlabel(f"channel {channels[channel]}", size=7)
+                if image == 0:
+                    left.set_title("before", color=looks[name].colour)
+                    right.set_title(_title(name, 13), color=looks[name].colour, weight="bold")
         for axes in grid.flat:
             _blank(axes)
 
@@ -78,7 +78,7 @@ def layers(path: Path, runs: dict[str, Arrays], looks: dict[str, Look]) -> None:
         figure.clear()
         blocks = figure.subfigures(1, len(runs), squeeze=False, wspace=0.03)[0]
         for block, (name, stack) in zip(blocks, stacks.items(), strict=True):
-            title = fill(name.replace(",", ", "), 8 * columns)
+            title = _title(name, 8 * columns)
             block.suptitle(title, color=looks[name].colour, weight="bold", size=9.5)
             grid = block.subplots(rows, columns, squeeze=False)
             for axes in grid.flat:
