@@ -20,7 +20,7 @@ from poolbench.config import packaged_configs
 from poolbench.errors import InputError, RunError
 from poolbench.machine import importing_quickly
 
-from . import compare, evaluate, profile, train
+from . import compare, evaluate, export, profile, train
 from .output import say, show
 
 REGRESSION, BAD_INPUT, FAILED, INTERRUPTED = 1, 2, 3, 130
@@ -118,7 +118,7 @@ def _run(name: str, options: dict[str, Any], as_json: bool) -> int:
     return REGRESSION
 
 
-for _command in (train, evaluate, profile, compare):
+for _command in (train, evaluate, profile, compare, export):
     _add(_command.__name__.rpartition(".")[2], _command.HELP, _command.PARAMETERS)
 
 

@@ -21,10 +21,12 @@ def argument(keyword: str, usage: str, kind: Any, help: str) -> Parameter:
     return Parameter(keyword, Parameter.KEYWORD_ONLY, default=declared, annotation=kind)
 
 
-def option(keyword: str, usage: str, kind: Any, help: str, **limits: Any) -> Parameter:
+def option(
+    keyword: str, usage: str, kind: Any, help: str, default: Any = None, **limits: Any
+) -> Parameter:
     """`usage` is as the help shows it, such as `--out DIR`."""
     flag, _, value = usage.partition(" ")
-    declared = typer.Option(None, flag, metavar=value or None, help=help, **limits)
+    declared = typer.Option(default, flag, metavar=value or None, help=help, **limits)
     return Parameter(keyword, Parameter.KEYWORD_ONLY, default=declared, annotation=kind)
 
 

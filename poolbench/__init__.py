@@ -8,9 +8,12 @@ __version__ = "0.4.0"
 _EXPORTS = {
     ".api.comparison": ["compare"],
     ".api.evaluation": ["evaluate"],
+    ".api.exporting": ["export"],
     ".api.plan": ["Plan"],
     ".api.profiling": ["profile"],
-    ".api.results": ["Evaluation", "Profile", "Run", "Study", "StudyEvaluation", "Suite", "load"],
+    ".api.results": [
+        *("Evaluation", "Export", "Profile", "Run", "Study", "StudyEvaluation", "Suite", "load")
+    ],
     ".api.training": ["train"],
     ".errors": ["InputError", "RunError"],
     ".plugins.registry": ["register_dataset", "register_network"],
@@ -31,9 +34,11 @@ _MODULES = {name: module for module, names in _EXPORTS.items() for name in names
 if TYPE_CHECKING:
     from .api.comparison import compare as compare
     from .api.evaluation import evaluate as evaluate
+    from .api.exporting import export as export
     from .api.plan import Plan as Plan
     from .api.profiling import profile as profile
     from .api.results import Evaluation as Evaluation
+    from .api.results import Export as Export
     from .api.results import Profile as Profile
     from .api.results import Run as Run
     from .api.results import Study as Study

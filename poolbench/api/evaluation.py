@@ -64,7 +64,7 @@ def evaluate(
         >>> poolbench.evaluate("my-run", data="photos/").accuracy
         >>> poolbench.evaluate("results/quickstart", measures="corruptions").table()
     """
-    given = _run_or_study(run)
+    given = run_or_study(run)
     study = given if isinstance(given, Study) else None
     if margin is not None and not study:
         raise InputError("--margin: one run gets no verdict. Give a study's folder, or drop it.")
@@ -152,7 +152,7 @@ def _report_path(
     return folder / f"{stem}.md"
 
 
-def _run_or_study(given: Run | Study | PathLike) -> Run | Study:
+def run_or_study(given: Run | Study | PathLike) -> Run | Study:
     if isinstance(given, Run | Study):
         return given
     path = as_path(given, "run")

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..config.tasks import task_folder
+from ..data.inputs import read_pictures
 from ..errors import InputError, keywords_in_errors
 from ..models.source import check_same_code
 from ..plugins import load_plugins
-from ..report import caveats, columns, headline, run, study_evaluation, suite, timing
+from ..report import caveats, columns, formats, headline, run, study_evaluation, suite, timing
 from ..report.accuracy_gate import accuracy_findings
 from ..report.comparison import SUMMARY
 from ..report.gate import Findings
@@ -23,6 +24,7 @@ from ..results import score as stored_score
 from ..results import study as stored_study
 from ..results import suite as stored_suite
 from ..results.base import StoredModel, read_stored
+from ..study.best_run import best_run
 from ..training import evaluation
 from .arguments import PathLike, Paths, as_list, as_path
 from .command import isolated
@@ -110,6 +112,17 @@ class Run(stored_run.Run, Result):
             check_same_code(self, load_plugins(map(Path, as_list(plugins) or self.plugin_files)))
             return evaluation.trained_network(self, torch.device("cpu")).unwrap()
 
+    def read_pictures(self, files: Paths) -> Tensor:
+        """The input of `model()` for these picture files, prepared as the run's own were."""
+        paths = [as_path(file, "files") for file in as_list(files)]
+        return read_pictures(paths, self.spec.data, self.data.image_shape, self.spec.rendering)
+
+    def export(self, path: PathLike, **options: Any) -> "Export":
+        """Write the network as a `.onnx` or `.pt2` file, with the options of `poolbench.export`."""
+        from .exporting import export
+
+        return export(self, path, **options)
+
     def overview(self) -> tuple[list[str], Table | None]:
         if not self.finished:
             return [f"The run {self.spec.title} has the status {self.status}."], None
@@ -131,6 +144,17 @@ class Study(stored_study.Study, Result):
         from pandas import DataFrame
 
         return DataFrame(columns.csv_rows(self))
+
+    def best_run(
+        self, pool: str | None = None, seed: int | None = None, fold: int | None = None
+    ) -> Run:
+        """The run that scored best on validation data, or the first where there is none.
+
+        Args:
+            pool: Its name or label. The default is the `recommended` pool.
+            seed, fold: Choose only among the runs of this seed, or of this fold.
+        """
+        return Run.of(best_run(self, pool, seed, fold))
 
     @property
     def findings(self) -> Findings | None:
@@ -188,6 +212,39 @@ class Profile(stored_profile.Profile, Result):
         if findings := self.findings:
             return [findings.headline, *findings.notes], findings.table
         return [timing.headline(self)], timing.main_table(self)
+
+
+class Export(Result):
+    """An exported file: its metadata, and what its check found."""
+
+    format: str = "poolbench export"
+    format_version: int = 1
+    file: str
+    run: str  # the folder
+    about_run: str
+    pool: str
+    seed: int
+    classes: list[str]
+    image_shape: tuple[int, ...]
+    imports: list[str]  # the modules to import before loading it
+    checked: int  # images
+    changed: int  # predictions
+    own_test_set: bool
+
+    @property
+    def report(self) -> Path:
+        return Path(self.run, "report.md")
+
+    def overview(self) -> tuple[list[str], Table | None]:
+        expected = "the run's stored predictions"
+        if not self.own_test_set:
+            expected = "the run's network in PyTorch. This data has no stored predictions"
+        lines = [
+            f"Wrote {self.path}. It takes Nx{formats.size(self.image_shape)} floats from 0 to 1.",
+            f"On {self.checked - self.changed:,} of {self.checked:,} images it equals {expected}.",
+            self.about_run,
+        ]
+        return lines + [f"Before loading it, import {name}." for name in self.imports], None
 
 
 Stored = Run | Study | Suite | Profile | Evaluation | StudyEvaluation

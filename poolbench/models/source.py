@@ -23,7 +23,7 @@ _PACKAGE = Path(__file__).parents[1]
 # These files find and check a run's inputs or read its results, and cannot change its numbers.
 # What those under data/ decide is in the hashes of the data.
 _NOT_IN_KEY = {
-    "data": "archives columns copies download groups labels listing tables",
+    "data": "archives columns copies download groups inputs labels listing tables",
     "measures": "",
     "models": "agreement defaults layout pools probe sites source",
     "objectives": "",

@@ -26,24 +26,25 @@ from .variants import Variant
 
 def finished_variants(study: Study) -> list[Variant]:
     """Each pool with the runs of its finished seeds, from the study's folder."""
-    assert study.path
-    folder = study.path.parent / "runs"
-
-    def opened(name: str) -> Run:
-        if Path(name).name != name or not is_run_folder(folder / name):
-            raise InputError(
-                f"{folder / name} is missing, and with it the trained weights. A study needs "
-                "its runs in that folder: restore them, or copy them there."
-            )
-        return Run.open(folder / name).require_finished()
-
     if not any(pool.accuracies for pool in study.pools):
         raise InputError(f"No run of {study.path.parent} finished. Repeat its command.")
     variants = []
     for pool in study.pools:
         seeds = (seed for seed in pool.seeds if seed.accuracy is not None)
-        variants.append(Variant(pool.name, [opened(run.folder) for s in seeds for run in s.runs]))
+        runs = [open_run(study, run.folder) for seed in seeds for run in seed.runs]
+        variants.append(Variant(pool.name, runs))
     return variants
+
+
+def open_run(study: Study, name: str) -> Run:
+    assert study.path
+    folder = study.path.parent / "runs" / name
+    if Path(name).name != name or not is_run_folder(folder):
+        raise InputError(
+            f"{folder} is missing, and with it the trained weights. A study needs "
+            "its runs in that folder: restore them, or copy them there."
+        )
+    return Run.open(folder).require_finished()
 
 
 def answer_runs(

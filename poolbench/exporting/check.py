@@ -1,0 +1,81 @@
+"""Whether an exported file answers as its run did."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.tensors import Batches
+from ..errors import RunError
+from ..measures.predicting import answer
+from ..models.base import Network
+from ..results.run import Run
+from ..training.evaluation import trained_network
+from ..training.test_sets import TestSet
+
+MOST_IMAGES = 1000
+# Rounding can switch a maximum or a seam, which changes a few images by much. So the losses are
+# compared at a quantile, and a few predictions may change.
+_QUANTILE, _LOSS_TOLERANCE, _CHANGED_SHARE = 0.8, 0.01, 0.01
+_NOISE_FACTOR = 3
+
+
+class _Loaded(Network):
+    def __init__(self, forward: Callable[[Tensor], Tensor], network: Network) -> None:
+        super().__init__()
+        # Not as a submodule, since an exported module refuses `eval()`.
+        self.call, self.objective = forward.__call__, network.objective  # type: ignore[operator]
+
+    def forward(self, x: Tensor) -> Tensor:
+        try:
+            return self.call(x)
+        except Exception as error:  # each runtime has exceptions of its own
+            raise RunError(f"The exported network fails, so no file is written: {error}") from error
+
+
+def check_answers(forward: Callable[[Tensor], Tensor], run: Run, test: TestSet) -> tuple[int, int]:
+    """Raises RunError unless `forward` agrees with the run's network and its stored answers.
+
+    Returns the number of images, and of changed predictions. Other data has no stored answers.
+    """
+    config, seed, cpu = run.spec.train, run.spec.seed, torch.device("cpu")
+    chosen = np.linspace(0, len(test.rows) - 1, min(len(test.rows), MOST_IMAGES)).astype(int)
+    batches = Batches.of(
+        test.dataset, test.rows[chosen], run.data.image_shape, config.batch_size, cpu, config.layout
+    )
+    network = trained_network(run, cpu)
+    found = answer(_Loaded(forward, network), batches, "fp32", seed).numpy()
+    exact = answer(network, batches, "fp32", seed).numpy()
+    distance = _distance(found, exact)
+    losses = np.nan_to_num(exact[-1])
+    allowed = np.array(
+        [1 + _CHANGED_SHARE * len(chosen), 1e-5 + _LOSS_TOLERANCE * np.quantile(losses, _QUANTILE)]
+    )
+    _require(distance, allowed, len(chosen), "the run's network in PyTorch")
+    if test.is_own:
+        stored = np.stack([run.predictions(), run.arrays["losses"]])[:, chosen]
+        distance = _distance(found, stored)
+        if (distance > allowed).any():
+            # The run may have had coarser arithmetic or other random draws. This measures how
+            # much those change this network's answers.
+            rounded = answer(network, batches, "bf16", seed + 1).numpy()
+            allowed += _NOISE_FACTOR * _distance(rounded, exact)
+        _require(distance, allowed, len(chosen), f"the stored predictions of {run.folder}")
+    return len(chosen), int(distance[0])
+
+
+def _distance(answers: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The number of changed predictions, and the change that most images' losses stay within."""
+    changes = abs(np.nan_to_num(answers, nan=-1) - np.nan_to_num(others, nan=-1))
+    return np.array([changes[:-1].any(axis=0).sum(), np.quantile(changes[-1], _QUANTILE)])
+
+
+def _require(distance: np.ndarray, allowed: np.ndarray, images: int, expected: str) -> None:
+    if not (distance <= allowed).all():
+        raise RunError(
+            f"The exported network differs from {expected}, so no file is written. Of {images:,} "
+            f"predictions {distance[0]:.0f} changed, and the losses by {distance[1]:.2g}; rounding "
+            f"explains {int(allowed[0])} and {allowed[1]:.2g}. Use the code and the library "
+            "versions that trained the run, or try the other format."
+        )
