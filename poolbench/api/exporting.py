@@ -2,11 +2,15 @@
 
 import warnings
 
+import torch
+
 from .. import __version__
 from ..errors import InputError
 from ..exporting.check import check_answers
 from ..exporting.formats import check_format, export_module
+from ..models.source import check_same_code
 from ..storage import check_writable, write_atomically
+from ..training.evaluation import trained_network
 from ..training.test_sets import load_test_set
 from .arguments import PathLike, Paths, as_list, as_path, read_request, start
 from .command import command
@@ -56,22 +60,22 @@ def export(
     if str(device) not in ("cpu", "auto"):
         raise InputError(f"--device {device}: a file is made and checked on the CPU. Omit it.")
     given = run_or_study(run)
-    files = [*getattr(given, "plugin_files", ()), *as_list(plugins)]
-    start(threads, files)
+    code = start(threads, [*getattr(given, "plugin_files", ()), *as_list(plugins)])
     if isinstance(given, Study):
         given = given.best_run(pool, seed, fold)
     elif (pool, seed, fold) != (None, None, None):
         raise InputError("--pool, --seed and --fold choose among a study's runs. This is one run.")
     spec, source = given.require_finished().spec, None
+    check_same_code(given, code)
     if data is not None:
         source = read_request(None, None, data=data).config.data.source
     lines = {"run": f"{spec.title}, epoch {given.kept.epoch}", "out": str(path)}
     plan = Reporter(quiet).show_plan(lines, spec.config)
-    model = given.model(files)
     if dry_run:
         return plan
 
     test = load_test_set(given, source)
+    model = trained_network(given, torch.device("cpu")).unwrap()
     resizing = spec.data.model_dump(include={"interpolation", "crop_pct", "crop_mode", "fill"})
     metadata = {
         "classes": given.data.classes,

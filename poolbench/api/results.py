@@ -236,12 +236,12 @@ class Export(Result):
         return Path(self.run, "report.md")
 
     def overview(self) -> tuple[list[str], Table | None]:
-        expected = "the run's stored predictions"
-        if not self.own_test_set:
-            expected = "the run's network in PyTorch. This data has no stored predictions"
+        shape, equal = formats.size(self.image_shape), self.checked - self.changed
+        expected = "the run's stored predictions" if self.own_test_set else "PyTorch's predictions"
         lines = [
-            f"Wrote {self.path}. It takes Nx{formats.size(self.image_shape)} floats from 0 to 1.",
-            f"On {self.checked - self.changed:,} of {self.checked:,} images it equals {expected}.",
+            f"Wrote {self.path}. It takes Nx{shape} floats from 0 to 1, not normalised.",
+            f"It gives {expected} on {equal:,} of {self.checked:,} images"
+            + (", and rounding or random draws explain the rest." if self.changed else "."),
             self.about_run,
         ]
         return lines + [f"Before loading it, import {name}." for name in self.imports], None

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
 from ..errors import InputError
 from ..pooling.regularized.reference import select
@@ -94,10 +94,10 @@ def _as_pt2(module: nn.Module, example: Tensor, metadata: dict[str, Any]) -> Exp
         module.requires_grad_(False), (example,), None, dynamic_shapes=_FREE_BATCH
     )
     regularized = torch.ops.poolbench.regularized_pool2d.default
-    if any(node.target is regularized for node in program.graph.nodes):
+    if any(node.target is regularized for node in _nodes(program)):
         program = program.run_decompositions({regularized: _regularized_in_pytorch})
     libraries = set()
-    for node in program.graph.nodes:
+    for node in _nodes(program):
         node.meta.pop("stack_trace", None)
         libraries.add(getattr(node.target, "namespace", "aten"))
     imports = sorted(
@@ -108,6 +108,11 @@ def _as_pt2(module: nn.Module, example: Tensor, metadata: dict[str, Any]) -> Exp
     torch.export.save(program, file, extra_files=extra)
     content = file.getvalue()
     return Exported(content, torch.export.load(io.BytesIO(content)).module(), imports)
+
+
+def _nodes(program: torch.export.ExportedProgram) -> list[fx.Node]:
+    graphs = (m.graph for m in program.graph_module.modules() if isinstance(m, fx.GraphModule))
+    return [node for graph in graphs for node in graph.nodes]
 
 
 def _regularized_in_pytorch(

@@ -35,7 +35,7 @@ def _find_pool(study: Study, text: str) -> PoolResult:
     """By its name in the study, in any spelling, or else as the only one of a registered name."""
     by_name = {pool.name: pool for pool in study.pools}
     name = text if text in by_name else ",".join(p.label for p in parse_pools(text, "--pool"))
-    found = [pool for pool in study.pools if pool.settings["pool.name"] == name]
+    found = [pool for pool in study.pools if pool.settings.get("pool.name") == name]
     if name not in by_name and len(found) != 1:
         raise InputError(
             f"--pool: {text} is not one of the study's pools. {suggest(text, by_name)}"

@@ -20,13 +20,17 @@ PAGE = r"""\documentclass{article}\usepackage{booktabs}\usepackage[T1]{fontenc}
 \begin{document}\noindent\input{table}\end{document}"""
 
 
+def sizes(parameters):
+    return {"parameters": parameters, "flops": 3_640_000_000}
+
+
 def column(task, errors, parameters=11_700_000):
     """`errors` has, by pool, each seed's."""
     variants = [
         Variant(
             name,
             [
-                made_up_run(name, seed, LABELS, LABELS + (np.arange(1000) < n), parameters=size)
+                made_up_run(name, seed, LABELS, LABELS + (np.arange(1000) < n), **sizes(size))
                 for seed, n in enumerate(own)
             ],
         )
@@ -39,13 +43,14 @@ def column(task, errors, parameters=11_700_000):
     return made.model_copy(update={"task": task, "cells": cells})
 
 
-def test_a_row_has_mean_deviation_bold_mark_parameters_and_cost():
+def test_rows_in_the_configs_order_have_mean_deviation_bold_mark_sizes_and_cost():
     errors = {"max": [99, 100, 101], "down": [299, 300, 301], "up": [8, 10, 12]}
-    base, up, down = re.findall(r"(?m)^(?:max|up|down) &.*", as_latex([column("one", errors)]))
-    assert r"& 90.00\,$\pm$\,0.10\makebox[8pt][r]{} &  & 11.7M & 12.5$\times$" in base
+    base, down, up = re.findall(r"(?m)^(?:max|up|down) &.*", as_latex([column("one", errors)]))
+    assert r"& 90.00\,$\pm$\,0.10\makebox[8pt][r]{} &  & 11.7M & 3.64G & 12.5$\times$" in base
     assert r"\textbf{99.00}\,$\pm$\,0.20\makebox[8pt][r]{$\uparrow$} & +9.0 (+7.2 to" in up
     assert r"{$\downarrow$} & $-$20.0 ($-$22.5 to $-$17.5)" in down
     suite = as_latex([column("one", errors), column("two", errors)])
+    assert suite.index("\nup &") < suite.index("\ndown &")
     assert r"{$\uparrow$} & 2 & 12.5$\times$" in suite and "within 0.5 points" in suite
 
 

@@ -60,8 +60,9 @@ def feature_maps(path: Path, runs: dict[str, Arrays], looks: dict[str, Look]) ->
                     _show_map(axes, values, vmin=both.min(), vmax=both.max())
                 left.set_xlabel(f"channel {channels[channel]}", size=7)
                 if image == 0:
+                    title = _title(f"after {name}", 13)
                     left.set_title("before", color=looks[name].colour)
-                    right.set_title(_title(name, 13), color=looks[name].colour, weight="bold")
+                    right.set_title(title, color=looks[name].colour, weight="bold")
         for axes in grid.flat:
             _blank(axes)
 
