@@ -11,6 +11,8 @@ from .torch_internals import may_be_transformed
 
 Size = int | Sequence[int]
 Pair = tuple[int, int]
+# A tensor, or with `return_indices` a pair of them. A union would make every caller narrow it.
+Pooled = Any
 
 DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 MAX_PIXELS = 2**31 - 1  # a position in a map is an int32
@@ -113,6 +115,11 @@ def windows(
     if not isinstance(ceil_mode, bool):
         raise ValueError(f"ceil_mode must be True or False, not {ceil_mode!r}")
     return Windows(kernel, pair("stride", stride) if has_stride else kernel, margin, ceil_mode)  # type: ignore[arg-type]
+
+
+def with_indices(out: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
+    """As `max_pool2d` returns them: int64, in the shape and memory format of `out`."""
+    return out, dense(index.expand_as(out), out.dim() == 4 and is_channels_last(out)).long()
 
 
 def check_maps(x: Tensor) -> None:

@@ -4,15 +4,15 @@ import torch
 from torch import Tensor, fx, nn
 
 from . import arguments
-from .arguments import Size, Windows, compact, dense, is_channels_last
+from .arguments import Pooled, Size, Windows, compact, dense, is_channels_last, with_indices
 from .registry import register
 from .tracing import TracedAsLeaf
 
 
 @register("max")
-def build_max(channels: int, windows: Windows) -> nn.Module:
+def build_max(channels: int, windows: Windows, return_indices: bool = False) -> nn.Module:
     kernel, stride, padding = map(compact, windows[:3])
-    return nn.MaxPool2d(kernel, stride, padding, ceil_mode=windows.ceil_mode)
+    return nn.MaxPool2d(kernel, stride, padding, 1, return_indices, windows.ceil_mode)
 
 
 @register("avg")
@@ -40,12 +40,13 @@ class Strided(TracedAsLeaf):
     """Takes each window's centre, as regularized pooling does where no window has a maximum."""
 
     fused_on = ("cpu", "cuda", "mps")
+    return_indices = False
 
-    def __init__(self, kernel: Size, stride: Size) -> None:
+    def __init__(self, kernel: Size, stride: Size, return_indices: bool = False) -> None:
         super().__init__()
-        self.windows = arguments.windows(kernel, stride)
+        self.windows, self.return_indices = arguments.windows(kernel, stride), return_indices
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Pooled:
         if isinstance(x, fx.Proxy):
             return self.record_call(x)
         height, width = self.windows.output_size(x.shape[-2], x.shape[-1])
@@ -57,12 +58,18 @@ class Strided(TracedAsLeaf):
         if x.dim() == 4 and is_channels_last(x):  # by moving axes, as `vmap` refuses that format
             channel_axis = -1
         moved = picked.movedim(-3, channel_axis).clone(memory_format=torch.contiguous_format)
-        return moved.movedim(channel_axis, -3)
+        out = moved.movedim(channel_axis, -3)
+        if not self.return_indices:
+            return out
+        positions = torch.arange(x.shape[-2] * x.shape[-1], device=x.device).view(x.shape[-2:])
+        return with_indices(out, positions[rows, columns])
 
     def extra_repr(self) -> str:
         return str(self.windows)
 
 
 @register("strided")
-def build_strided(channels: int, kernel: Size, stride: Size) -> nn.Module:
-    return Strided(kernel, stride)
+def build_strided(
+    channels: int, kernel: Size, stride: Size, return_indices: bool = False
+) -> nn.Module:
+    return Strided(kernel, stride, return_indices)

@@ -92,9 +92,9 @@ class _Recorder(TorchFunctionMode):
             return
         self.layers.pop()
         if not self.layers:
-            x, y = next(_tensors([args, kwargs])), next(_tensors(output))
-            if self._is_step(module) or y.shape[-2:] != x.shape[-2:]:
-                self._add_step(name, None, x, y, has_plain_input=len(args) == 1 and not kwargs)
+            x, outputs = next(_tensors([args, kwargs])), list(_tensors(output))
+            if self._is_step(module) or outputs[0].shape[-2:] != x.shape[-2:]:
+                self._add_step(name, None, x, outputs, len(args) == 1 and not kwargs)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **kwargs or {})
@@ -110,24 +110,31 @@ class _Recorder(TorchFunctionMode):
             if other.shape[-2:] == maps[0].shape[-2:] and ancestries[0] != ancestries[1]:
                 self.merges[ancestries] = None
         is_learned = "conv" in name or "linear" in name
-        origin = _Origin(
-            frozenset().union(*(self.origins[x].ancestry for x in maps)),
-            not is_learned and all(self.origins[x].is_image for x in inputs),
-        )
+        ancestry = frozenset().union(*(self.origins[x].ancestry for x in maps))
+        if name == "max_unpool2d":  # which undoes the step that made its indices, their last
+            made = sorted(self.origins[inputs[-1]].ancestry)
+            ancestry = ancestry.union(made).difference(made[-1:])
+        origin = _Origin(ancestry, not is_learned and all(self.origins[x].is_image for x in inputs))
         for output in outputs:
             self.origins[output] = origin
         if not self.layers and _downsamples(name, args, kwargs or {}, inputs[0], outputs[0]):
             function = "a slice with a step" if name == "__getitem__" else name.strip("_")
-            self._add_step(self.names[-1] if self.names else "", function, inputs[0], outputs[0])
+            self._add_step(self.names[-1] if self.names else "", function, inputs[0], outputs)
         return result
 
     def _add_step(
-        self, name: str, function: str | None, x: Tensor, y: Tensor, has_plain_input: bool = True
+        self,
+        name: str,
+        function: str | None,
+        x: Tensor,
+        outputs: list[Tensor],
+        has_plain_input: bool = True,
     ) -> None:
         unknown = _Origin(frozenset(), False)
-        before, after = self.origins.get(x, unknown), self.origins.get(y, unknown)
-        self.origins[y] = _Origin(after.ancestry | {len(self.steps)}, after.is_image)
-        shapes = tuple(x.shape), tuple(y.shape)
+        before, after = self.origins.get(x, unknown), self.origins.get(outputs[0], unknown)
+        for output in outputs:
+            self.origins[output] = _Origin(after.ancestry | {len(self.steps)}, after.is_image)
+        shapes = tuple(x.shape), tuple(outputs[0].shape)
         self.steps.append(TracedStep(name, function, *shapes, before.is_image, has_plain_input))
 
 

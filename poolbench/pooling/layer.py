@@ -15,13 +15,14 @@ class KernelPool(TracedAsLeaf):
 
     fused_on = ("cpu", "cuda")
     padding: int | Pair = 0
-    ceil_mode = False
+    ceil_mode = return_indices = False
 
-    def __init__(self, windows: Windows, backend: str) -> None:
+    def __init__(self, windows: Windows, backend: str, return_indices: bool) -> None:
         super().__init__()
         self.kernel_size, self.stride = compact(windows.kernel), compact(windows.stride)
         self.padding, self.ceil_mode = compact(windows.padding), windows.ceil_mode
         self.windows, self.backend = windows, check_backend(backend)
+        self.return_indices = return_indices
 
     # The sizes are checked when they are set or unpickled, so that no call has to.
     def __setattr__(self, name: str, value: Any) -> None:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, fx, nn
 
-from .arguments import Windows, check_maps, dense, is_channels_last
+from .arguments import Pooled, Windows, check_maps, dense, is_channels_last
 from .tracing import TracedAsLeaf
 
 
@@ -32,12 +32,19 @@ class Padded(TracedAsLeaf):
         super().__init__()
         self.pool, self.windows = pool, windows
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Pooled:
         if isinstance(x, fx.Proxy):
             return self.record_call(x)
         check_maps(x)
-        self.windows.output_size(*x.shape[-2:])  # refuses a map that is too small
-        return self.pool(repeat_edges(x, self.windows.margins(*x.shape[-2:])))
+        height, width = x.shape[-2:]
+        self.windows.output_size(height, width)  # refuses a map that is too small
+        left, right, top, _ = margins = self.windows.margins(height, width)
+        pooled = self.pool(repeat_edges(x, margins))
+        if not isinstance(pooled, tuple):
+            return pooled
+        out, index = pooled  # whose positions are in the extended map
+        row, column = index // (left + width + right) - top, index % (left + width + right) - left
+        return out, row.clamp(0, height - 1) * width + column.clamp(0, width - 1)
 
     def extra_repr(self) -> str:
         return str(self.windows)

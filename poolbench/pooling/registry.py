@@ -24,6 +24,7 @@ PADDING_KEYWORDS = frozenset({"padding", "ceil_mode"})
 
 @dataclass(frozen=True)
 class Entry:
+    name: str
     build: Builder
     reference: Builder | None
     file: Path  # the file that registered the pool
@@ -34,16 +35,33 @@ class Entry:
 
     @property
     def options(self) -> dict[str, inspect.Parameter]:
-        """The builder's keywords beyond the sizes of its windows."""
-        keywords = _keywords(self.build)
-        sizes = PADDING_KEYWORDS if _pads_itself(self.build) else ()
-        return {name: keyword for name, keyword in keywords.items() if name not in sizes}
+        """The builder's keywords, other than those that a site decides."""
+        of_site = {"return_indices", *(PADDING_KEYWORDS if _pads_itself(self.build) else ())}
+        return {name: key for name, key in _keywords(self.build).items() if name not in of_site}
+
+    @property
+    def returns_indices(self) -> bool:
+        """Whether it can be created with `return_indices`."""
+        return "return_indices" in _keywords(self.build)
 
     def create(
-        self, channels: int, windows: Windows, options: Mapping[str, Any], reference: bool = False
+        self,
+        channels: int,
+        windows: Windows,
+        options: Mapping[str, Any],
+        reference: bool = False,
+        return_indices: bool = False,
     ) -> nn.Module:
         """Build the pool, or its reference if it has one, with any padding that it needs."""
         build = self.reference if reference and self.reference else self.build
+        if return_indices and not self.returns_indices:
+            able = ", ".join(name for name, entry in POOLS.items() if entry.returns_indices)
+            raise ValueError(
+                f"{self.name} cannot return indices. The pools that can are {able}, and any "
+                "whose builder takes return_indices."
+            )
+        if return_indices or "return_indices" in _keywords(build):
+            options = {**options, "return_indices": return_indices}
         if _takes_windows(build):
             return build(channels, windows, **options)
         sizes = (channels, compact(windows.kernel), compact(windows.stride))
@@ -85,7 +103,8 @@ def register(name: str, *, reference: Builder | None = None) -> Callable[[AnyBui
     Returns:
         A decorator for `build(channels, kernel, stride, **options) -> nn.Module`. A size is an
         integer where it is square, and otherwise (height, width). A builder that also takes
-        `padding` and `ceil_mode` is given them; any other layer gets a padded input.
+        `padding` and `ceil_mode` is given them; any other layer gets a padded input. One that
+        takes `return_indices` can be asked for a layer that returns (output, indices).
 
     Example:
         >>> import poolbench, torch
@@ -102,7 +121,7 @@ def register(name: str, *, reference: Builder | None = None) -> Callable[[AnyBui
     def add(build: AnyBuilder) -> AnyBuilder:
         if name in POOLS and name in RESERVED_NAMES:
             raise ValueError(f"name {name!r} is already registered; choose another")
-        POOLS[name] = Entry(build, reference, file)
+        POOLS[name] = Entry(name, build, reference, file)
         return build
 
     return add
@@ -117,6 +136,7 @@ def create_pool(
     padding: Size = 0,
     ceil_mode: bool = False,
     dilation: Size = 1,
+    return_indices: bool = False,
     **options: Any,
 ) -> nn.Module:
     """Build any registered pool, in place of `nn.MaxPool2d`.
@@ -129,13 +149,14 @@ def create_pool(
         padding: How far the edge is repeated on each side, at most half of `kernel_size`.
         ceil_mode: Whether a last window that reaches past the padding counts, as in `max_pool2d`.
         dilation: Must be 1.
+        return_indices: Whether the layer returns (output, indices), for `nn.MaxUnpool2d`.
         **options: The pool's own options, such as `taps` for "blur".
 
     Returns:
         A layer whose output has the shape that `nn.MaxPool2d` would give.
 
     Raises:
-        ValueError: If the name, a size or an option is wrong.
+        ValueError: If the name, a size or an option is wrong, or the pool has no indices.
 
     Example:
         >>> import torch
@@ -145,7 +166,7 @@ def create_pool(
     """
     windows = arguments.windows(kernel_size, stride, padding, ceil_mode, dilation)
     return find_pool(name, options).create(
-        arguments.positive("channels", channels), windows, options
+        arguments.positive("channels", channels), windows, options, return_indices=return_indices
     )
 
 

@@ -38,6 +38,7 @@ class Site:
         input_shape: What the module, and so the new pool, gets from the example: (N, C, H, W).
         output_shape: What the module returns. A convolution may change the channels.
         windows: The new pool's kernel, stride, padding and `ceil_mode`.
+        return_indices: Whether the new pool must return (output, indices), as the old one does.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Site:
     output_shape: Shape
     windows: Windows
     step: int = field(repr=False, compare=False)  # its index in the dataflow
+    return_indices: bool = False
 
     @property
     def channels(self) -> int:
@@ -53,7 +55,8 @@ class Site:
 
     def __str__(self) -> str:
         sizes = _sizes(self.input_shape, self.output_shape)
-        return f"{self.name} ({self.kind}, {sizes}): {self.windows}"
+        indices = ", return_indices=True" if self.return_indices else ""
+        return f"{self.name} ({self.kind}, {sizes}): {self.windows}{indices}"
 
 
 @dataclass(frozen=True)
@@ -200,7 +203,8 @@ def _site(module: Any, step: TracedStep, index: int) -> Site:
     if isinstance(module, nn.Conv2d):
         return Site(step.name, "stride", *shapes, BEFORE_CONVOLUTION, index)
     sizes = module.kernel_size, module.stride, module.padding, bool(module.ceil_mode)
-    return Site(step.name, "pool", *shapes, arguments.windows(*sizes), index)
+    return_indices = bool(getattr(module, "return_indices", False))
+    return Site(step.name, "pool", *shapes, arguments.windows(*sizes), index, return_indices)
 
 
 def _obstacles(model: nn.Module, steps: list[TracedStep]) -> dict[int, str]:
@@ -229,9 +233,7 @@ def _obstacle(module: nn.Module, step: TracedStep) -> str | None:
         return _obstacle_in_convolution(module, step)
     if type(module).forward not in (nn.MaxPool2d.forward, nn.AvgPool2d.forward):
         return f"it is a {kind}, which has its own forward"
-    if pair("dilation", getattr(module, "dilation", 1)) != (1, 1):
-        return "it is dilated"
-    return "it returns its indices" if getattr(module, "return_indices", False) else None
+    return "it is dilated" if pair("dilation", getattr(module, "dilation", 1)) != (1, 1) else None
 
 
 def _obstacle_in_convolution(convolution: nn.Conv2d, step: TracedStep) -> str | None:

@@ -28,10 +28,10 @@ class Swapped:
 def swap(model: nn.Module, pool: str, example: Tensor, sites: Selection = "pools") -> nn.Module:
     """Return a copy of a network that downsamples with another pool.
 
-    A pooling layer becomes the pool with the same kernel, stride, padding and `ceil_mode`. A
-    strided convolution becomes a `PooledConv2d`: the pool (kernel 3, stride 2, padding 1) and then
-    the same convolution at stride 1. Hooks stay, and all other weights keep their values and their
-    state-dict keys.
+    A pooling layer becomes the pool with the same kernel, stride, padding, `ceil_mode` and
+    `return_indices`. A strided convolution becomes a `PooledConv2d`: the pool (kernel 3, stride 2,
+    padding 1) and then the same convolution at stride 1. Hooks stay, and all other weights keep
+    their values and their state-dict keys.
 
     Args:
         model: Any network. It is not changed.
@@ -44,8 +44,9 @@ def swap(model: nn.Module, pool: str, example: Tensor, sites: Selection = "pools
         The new network. Its pools have the model's device, dtype and training mode.
 
     Raises:
-        ValueError: If the pool or an option is wrong, if there is no such site, or if the pool
-            would move the sampling grid in one branch and not in a parallel one.
+        ValueError: If the pool or an option is wrong, if there is no such site, if a site needs
+            indices that the pool cannot return, or if the pool would move the sampling grid in one
+            branch and not in a parallel one.
 
     Example:
         >>> model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.MaxPool2d(3, 2, 1))
@@ -58,7 +59,7 @@ def swap(model: nn.Module, pool: str, example: Tensor, sites: Selection = "pools
 
     def build(site: Site) -> nn.Module:
         try:
-            layer = entry.create(site.channels, site.windows, options)
+            layer = entry.create(site.channels, site.windows, options, False, site.return_indices)
             if isinstance(layer, nn.Module):
                 _check_output_size(layer, site, entry.is_built_in, example.device)
         except ValueError as error:
@@ -82,7 +83,8 @@ def replace_sites(model: nn.Module, sites: Sites, build: Callable[[Site], nn.Mod
         The new network, and the pool of each site.
 
     Raises:
-        ValueError: If the network's branches would no longer line up.
+        ValueError: If the network's branches would no longer line up, or a site's `return_indices`
+            is not met.
 
     Example:
         >>> model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.MaxPool2d(2))
@@ -97,6 +99,11 @@ def replace_sites(model: nn.Module, sites: Sites, build: Callable[[Site], nn.Mod
             if not isinstance(pool, nn.Module):
                 kind = type(pool).__name__
                 raise ValueError(f"The pool for {site.name} must be an nn.Module, not {kind}.")
+            if site.return_indices and not isinstance(_try_pool(pool, site, sites.device), tuple):
+                raise ValueError(
+                    f"The pool for {site.name} must return (output, indices), as the layer that "
+                    "it replaces does. Build it with return_indices=site.return_indices."
+                )
     pools = tuple(built[site.name][site.channels] for site in sites)
     align_branches(sites, pools)
 
@@ -160,12 +167,21 @@ def _check_output_size(
         site.windows.shrunk_size(height, width)
     if is_built_in:
         return
-    x = torch.zeros(2, site.channels, height, width, device=device)
-    with torch.no_grad():
-        shape = tuple(copy_module(pool).to(device).eval()(x).shape)
+    pooled = _try_pool(pool, site, device)
+    given = (2, site.channels, height, width)
     expected = (2, site.channels, *site.windows.output_size(height, width))
-    if shape != expected:
-        raise ValueError(f"it returns {shape} for {tuple(x.shape)}, and must return {expected}")
+    for out in pooled if isinstance(pooled, tuple) else [pooled]:
+        if out.shape != expected:
+            raise ValueError(
+                f"it returns {tuple(out.shape)} for {given}, and must return {expected}"
+            )
+
+
+def _try_pool(pool: nn.Module, site: Site, device: torch.device) -> Any:
+    """What a copy of `pool` returns for two blank inputs of the site."""
+    with torch.no_grad(), own_random_state(device):
+        x = torch.zeros(2, *site.input_shape[-3:], device=device)
+        return copy_module(pool).to(device, x.dtype).eval()(x)
 
 
 def parse_pool(text: str) -> tuple[str, dict[str, Any]]:
@@ -180,7 +196,7 @@ def parse_pool(text: str) -> tuple[str, dict[str, Any]]:
             raise ValueError(f"{text!r} must be one pool, with each option written as key=value.")
         if key in options:
             raise ValueError(f"{name} is given {key} twice. Keep one.")
-        if key in ("kernel", "stride"):
+        if key in ("kernel", "stride", "return_indices"):
             raise ValueError(f"{name} is given {key}, but each site sets that. Leave it out.")
         options[key] = _parse_value(value)
     return name, options

@@ -174,7 +174,6 @@ class OwnForward(nn.MaxPool2d):
     ("layer", "call", "name", "reason"),
     [
         (nn.MaxPool2d(2, dilation=2), None, "other", "dilated"),
-        (nn.MaxPool2d(2, return_indices=True), lambda n, x: n.other(x)[0], "other", "indices"),
         (nn.MaxPool2d(2), lambda n, x: n.other(input=x), "other", "with keywords"),
         (nn.MaxPool2d(2), lambda n, x: x, "other", "does not run"),
         (OwnForward(2), None, "other", "own forward"),

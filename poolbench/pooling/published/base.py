@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, fx
 
 from .. import arguments
-from ..arguments import Pair, Windows, dense
+from ..arguments import Pair, Pooled, Windows, dense, with_indices
 from ..tracing import TracedAsLeaf
 
 
@@ -21,25 +21,29 @@ class PublishedPool(TracedAsLeaf):
     uses_only_output_size = False
     fused_on: tuple[str, ...] = ()  # the devices on which compiled kernels do all its work
     backend = "auto"  # or "reference", for plain PyTorch
+    return_indices = False
 
     def __init__(self, channels: int, windows: Windows) -> None:
         super().__init__()
         self.windows, self.kernel, self.stride = windows, windows.kernel, windows.stride
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Pooled:
         if isinstance(x, fx.Proxy):
             return self.record_call(x)
         arguments.check_maps(x)
         if x.dim() == 3:
-            return self.forward(x[None])[0]
+            batch = self.forward(x[None])
+            return (batch[0][0], batch[1][0]) if self.return_indices else batch[0]
         measure = (
             self.windows.shrunk_size if self.uses_only_output_size else self.windows.output_size
         )
-        size = measure(x.shape[2], x.shape[3])
-        return dense(self.pool(x, size).to(x.dtype), arguments.is_channels_last(x))
+        pooled = self.pool(x, measure(x.shape[2], x.shape[3]))
+        out = pooled[0] if self.return_indices else pooled
+        out = dense(out.to(x.dtype), arguments.is_channels_last(x))
+        return with_indices(out, pooled[1]) if self.return_indices else out
 
-    def pool(self, x: Tensor, size: Pair) -> Tensor:
-        """(N, C, H, W) -> (N, C, *size)."""
+    def pool(self, x: Tensor, size: Pair) -> Pooled:
+        """(N, C, H, W) -> (N, C, *size), and with `return_indices` the positions too."""
         raise NotImplementedError
 
     def extra_repr(self) -> str:

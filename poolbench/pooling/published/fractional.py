@@ -6,12 +6,12 @@ from math import ceil
 import torch
 from torch import Tensor
 
-from ..arguments import Pair, Windows
+from ..arguments import Pair, Pooled, Windows
 from ..registry import register
 from ..shared_positions import MovesGrid
 from ..tracing import is_exporting_to_onnx, onnx_refusal, with_fixed_size
 from .base import PublishedPool, integer, unfused
-from .regions import region_max, sliding_max, spans
+from .regions import region_max, spans
 
 _refuse_onnx = onnx_refusal("fractional")  # no other runtime would repeat its draws
 
@@ -25,6 +25,7 @@ class FractionalPool(MovesGrid, PublishedPool):
     Args:
         channels, windows: As in `PublishedPool`.
         steps: The number of steps, from 1 to 4.
+        return_indices: As in `create_pool`.
 
     Returns:
         The maximum of each region. One draw serves the whole batch.
@@ -33,29 +34,27 @@ class FractionalPool(MovesGrid, PublishedPool):
     uses_only_output_size = True
     fused_on = ("cpu",)
 
-    def __init__(self, channels: int, windows: Windows, steps: int = 2) -> None:
+    def __init__(
+        self, channels: int, windows: Windows, steps: int = 2, return_indices: bool = False
+    ) -> None:
         super().__init__(channels, windows)
-        self.steps = integer("steps", steps, range(1, 5))
+        self.steps, self.return_indices = integer("steps", steps, range(1, 5)), return_indices
 
-    def pool(self, x: Tensor, size: Pair) -> Tensor:
+    def pool(self, x: Tensor, size: Pair) -> Pooled:
         if is_exporting_to_onnx():
-            return _refuse_onnx(x)[:, :, : size[0], : size[1]]
+            x = _refuse_onnx(x)[:, :, : size[0], : size[1]]
+            return (x, x.long()) if self.return_indices else x
         x = with_fixed_size(x)
-        overlap, rows, columns = self.positions(x, lambda: self._regions(x, size))
-        x = sliding_max(x, (overlap[0] + 1, overlap[1] + 1))
-        return region_max(x, rows, columns, self.backend)
+        rows, columns = self.positions(
+            x, lambda: [self._draw(i, int(x.shape[2 + i]), int(size[i]), x.device) for i in (0, 1)]
+        )
+        return region_max(x, rows, columns, self.backend, self.return_indices)
 
-    def _regions(self, x: Tensor, size: Pair) -> tuple[list[int], Tensor, Tensor]:
-        overlaps, regions = [], []
-        for axis in 0, 1:
-            side, count = int(x.shape[2 + axis]), int(size[axis])
-            # Regions overlap as windows do, unless padding asks for more of them than then fit.
-            overlaps.append(min(max(self.kernel[axis] - self.stride[axis], 0), side - count))
-            regions.append(self._draw(side - overlaps[axis], count, x.device))
-        return overlaps, regions[0], regions[1]
-
-    def _draw(self, side: int, count: int, device: torch.device) -> Tensor:
+    def _draw(self, axis: int, side: int, count: int, device: torch.device) -> Tensor:
         """A maximum of maxima is one maximum, so the steps need only compose their edges."""
+        # Regions overlap as windows do, unless padding asks for more of them than then fit.
+        overlap = min(max(self.kernel[axis] - self.stride[axis], 0), side - count)
+        side -= overlap
         sides = [round(count * (side / count) ** (i / self.steps)) for i in range(self.steps + 1)]
         edges, longest = torch.arange(count + 1, device=device), 1
         for coarse, fine in pairwise(sides):
@@ -63,7 +62,7 @@ class FractionalPool(MovesGrid, PublishedPool):
             offset = torch.randint(fine, (), device=device) % coarse
             edges = (edges * fine + offset) // coarse
             longest = ceil(longest * fine / coarse)
-        return spans(edges, longest)
+        return spans(edges, longest, overlap)
 
 
 register("fractional", reference=unfused(FractionalPool))(FractionalPool)

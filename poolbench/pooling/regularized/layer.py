@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from .. import arguments
-from ..arguments import Pair, Size, Windows, dense
+from ..arguments import Pair, Pooled, Size, Windows, dense
 from ..backends import check_backend, implementation
 from ..layer import KernelPool
 from ..registry import register
@@ -41,8 +41,9 @@ def regularized_pool2d(
     ceil_mode: bool = False,
     dilation: Size = 1,
     window: int = 3,
+    return_indices: bool = False,
     backend: str = "auto",
-) -> Tensor:
+) -> Pooled:
     """Apply regularized pooling, in which neighbouring windows agree on which element to take.
 
     From Otsuzuki, Hayashi, Zheng and Uchida, "Regularized Pooling", 2020.
@@ -55,6 +56,7 @@ def regularized_pool2d(
         ceil_mode: Whether a last window that reaches past the padding counts, as in `max_pool2d`.
         dilation: Must be 1.
         window: The odd side of the block of windows whose votes are averaged. 1 is max pooling.
+        return_indices: Whether to return (output, indices), for `nn.MaxUnpool2d`.
         backend: "numba", "triton" or "reference". "auto" takes the fastest for the device.
 
     Returns:
@@ -65,20 +67,30 @@ def regularized_pool2d(
         torch.Size([8, 16, 16, 16])
     """
     windows = arguments.windows(kernel_size, stride, padding, ceil_mode, dilation)
-    return _pool(x, *windows, _odd(window), check_backend(backend))
+    return _pool(x, *windows, _odd(window), check_backend(backend), return_indices)
 
 
 def _pool(
-    x: Tensor, kernel: Pair, stride: Pair, padding: Pair, ceil_mode: bool, window: int, backend: str
-) -> Tensor:
+    x: Tensor,
+    kernel: Pair,
+    stride: Pair,
+    padding: Pair,
+    ceil_mode: bool,
+    window: int,
+    backend: str,
+    return_indices: bool = False,
+) -> Pooled:
+    windows = kernel, stride, padding, ceil_mode
     if isinstance(x, fx.Proxy):
-        return record_function(_pool, x, kernel, stride, padding, ceil_mode, window, backend)
+        return record_function(_pool, x, *windows, window, backend, return_indices)
     arguments.check_maps(x)
     if is_exporting_to_onnx():  # which lacks the operator, but has all that the reference uses
         maps = x if x.dim() == 4 else x[None]
-        index = reference.select(maps, Windows(kernel, stride, padding, ceil_mode), window)
-        return gather(maps, index) if x.dim() == 4 else gather(maps, index)[0]
-    return call_batched(_operator, x, kernel, stride, window, backend, padding, ceil_mode)
+        index = reference.select(maps, Windows(*windows), window)
+        out, index = (t if x.dim() == 4 else t[0] for t in (gather(maps, index), index))
+        return (out, index) if return_indices else out
+    settings = kernel, stride, window, backend, padding, ceil_mode
+    return call_batched(_operator, x, *settings, return_indices=return_indices)
 
 
 class RegularizedPool2d(KernelPool):
@@ -93,6 +105,7 @@ class RegularizedPool2d(KernelPool):
         ceil_mode: Whether a last window that reaches past the padding counts, as in `max_pool2d`.
         dilation: Must be 1.
         window: The odd side of the block of windows whose votes are averaged. 1 is max pooling.
+        return_indices: Whether to return (output, indices), for `nn.MaxUnpool2d`.
         backend: "numba", "triton" or "reference". "auto" takes the fastest for the device.
 
     Returns:
@@ -112,24 +125,26 @@ class RegularizedPool2d(KernelPool):
         ceil_mode: bool = False,
         dilation: Size = 1,
         window: int = 3,
+        return_indices: bool = False,
         backend: str = "auto",
     ) -> None:
         windows = arguments.windows(kernel_size, stride, padding, ceil_mode, dilation)
-        super().__init__(windows, backend)
+        super().__init__(windows, backend, return_indices)
         self.window = _odd(window)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return _pool(x, *self.windows, _odd(self.window), self.backend)
+    def forward(self, x: Tensor) -> Pooled:
+        return _pool(x, *self.windows, _odd(self.window), self.backend, self.return_indices)
 
     def extra_repr(self) -> str:
         return f"{self.windows}, window={self.window}"
 
 
-def _build(backend: str, channels: int, windows: Windows, window: int = 3) -> nn.Module:
+def _build(
+    backend: str, channels: int, windows: Windows, window: int = 3, return_indices: bool = False
+) -> nn.Module:
     kernel, stride, padding, ceil_mode = windows
-    return RegularizedPool2d(
-        kernel, stride, padding=padding, ceil_mode=ceil_mode, window=window, backend=backend
-    )
+    layer = partial(RegularizedPool2d, kernel, stride, padding=padding, ceil_mode=ceil_mode)
+    return layer(window=window, return_indices=return_indices, backend=backend)
 
 
 register("regularized", reference=partial(_build, "reference"))(partial(_build, "auto"))

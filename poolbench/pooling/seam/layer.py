@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from .. import arguments
-from ..arguments import Pair, Size, Windows, dense
+from ..arguments import Pair, Pooled, Size, Windows, dense, with_indices
 from ..backends import check_backend, implementation
 from ..layer import KernelPool
 from ..registry import register
@@ -33,7 +33,9 @@ from ..tracing import onnx_refusal, record_function
 _refuse_onnx = onnx_refusal("seam")
 
 
-def seam_pool2d(x: Tensor, output_size: Size, *, backend: str = "auto") -> Tensor:
+def seam_pool2d(
+    x: Tensor, output_size: Size, *, return_indices: bool = False, backend: str = "auto"
+) -> Pooled:
     """Shrink maps by removing the seams of least energy, the same ones from every channel.
 
     From Jubair, "Seam Carving as Feature Pooling in CNN", 2024.
@@ -41,6 +43,7 @@ def seam_pool2d(x: Tensor, output_size: Size, *, backend: str = "auto") -> Tenso
     Args:
         x: Maps of shape (N, C, H, W) or (C, H, W), in a floating-point dtype.
         output_size: The (height, width) to shrink to, or one number for both.
+        return_indices: Whether to return (output, indices), for `nn.MaxUnpool2d`.
         backend: "numba", "triton" or "reference". "auto" takes the fastest for the device.
 
     Returns:
@@ -51,24 +54,30 @@ def seam_pool2d(x: Tensor, output_size: Size, *, backend: str = "auto") -> Tenso
         torch.Size([8, 16, 20, 12])
     """
     if isinstance(x, fx.Proxy):
-        return record_function(seam_pool2d, x, output_size, backend=backend)
+        return record_function(
+            seam_pool2d, x, output_size, return_indices=return_indices, backend=backend
+        )
     arguments.check_maps(x)
-    height, width = arguments.pair("output_size", output_size)
-    return call_batched(_to_size, _refuse_onnx(x), height, width, check_backend(backend))
+    settings = *arguments.pair("output_size", output_size), check_backend(backend)
+    return call_batched(_to_size, _refuse_onnx(x), *settings, return_indices=return_indices)
 
 
-def carve(pool: MovesGrid, x: Tensor, size: Pair, backend: str) -> Tensor:
+def carve(pool: MovesGrid, x: Tensor, size: Pair, backend: str, return_indices: bool) -> Pooled:
     """`seam_pool2d` as a step of `pool`, which may share its seams with parallel pools."""
-    return _carve(pool, _to_size, x, *size, backend)
+    return _carve(pool, _to_size, x, (*size, backend), return_indices)
 
 
-def _carve(pool: MovesGrid, operator: Operator, x: Tensor, *rest: Any) -> Tensor:
+def _carve(
+    pool: MovesGrid, operator: Operator, x: Tensor, settings: tuple[Any, ...], return_indices: bool
+) -> Pooled:
     if pool.link is None:
-        return call_batched(operator, x, *rest)
+        return call_batched(operator, x, *settings, return_indices=return_indices)
+    maps = x if x.dim() == 4 else x[None]
+    index = pool.positions(maps, lambda: index_only(operator, maps, *settings))
+    out = dense(gather_pixels(maps, index), arguments.is_channels_last(maps))
     if x.dim() == 3:
-        return _carve(pool, operator, x[None], *rest)[0]
-    index = pool.positions(x, lambda: index_only(operator, x, *rest))
-    return dense(gather_pixels(x, index), arguments.is_channels_last(x))
+        out, index = out[0], index[0]
+    return with_indices(out, index) if return_indices else out
 
 
 class SeamPool2d(MovesGrid, KernelPool):
@@ -82,6 +91,7 @@ class SeamPool2d(MovesGrid, KernelPool):
         padding: Its padding, at most half of `kernel_size`. The input itself is not padded.
         ceil_mode: Whether a last window that reaches past the padding counts.
         dilation: Must be 1.
+        return_indices: Whether to return (output, indices), for `nn.MaxUnpool2d`.
         backend: "numba", "triton" or "reference". "auto" takes the fastest for the device.
 
     Returns:
@@ -102,29 +112,34 @@ class SeamPool2d(MovesGrid, KernelPool):
         padding: Size = 0,
         ceil_mode: bool = False,
         dilation: Size = 1,
+        return_indices: bool = False,
         backend: str = "auto",
     ) -> None:
         windows = arguments.windows(kernel_size, stride, padding, ceil_mode, dilation)
-        super().__init__(windows, backend)
+        super().__init__(windows, backend, return_indices)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Pooled:
+        settings = *self.windows, self.backend
         if self.link is None:
-            return _pool(x, *self.windows, self.backend)
+            return _pool(x, *settings, return_indices=self.return_indices)
         if isinstance(x, fx.Proxy):
             return self.record_call(x)
-        return _carve(self, _by_windows, _refuse_onnx(x), *self.windows, self.backend)
+        return _carve(self, _by_windows, _refuse_onnx(x), settings, self.return_indices)
 
 
-def _pool(x: Tensor, *settings: Any) -> Tensor:
+def _pool(x: Tensor, *settings: Any, return_indices: bool = False) -> Pooled:
     if isinstance(x, fx.Proxy):
-        return record_function(_pool, x, *settings)
+        return record_function(_pool, x, *settings, return_indices=return_indices)
     arguments.check_maps(x)
-    return call_batched(_by_windows, _refuse_onnx(x), *settings)
+    return call_batched(_by_windows, _refuse_onnx(x), *settings, return_indices=return_indices)
 
 
-def _build(backend: str, channels: int, windows: Windows) -> nn.Module:
+def _build(
+    backend: str, channels: int, windows: Windows, return_indices: bool = False
+) -> nn.Module:
     kernel, stride, padding, ceil_mode = windows
-    return SeamPool2d(kernel, stride, padding=padding, ceil_mode=ceil_mode, backend=backend)
+    layer = partial(SeamPool2d, kernel, stride, padding=padding, ceil_mode=ceil_mode)
+    return layer(return_indices=return_indices, backend=backend)
 
 
 register("seam", reference=partial(_build, "reference"))(partial(_build, "auto"))

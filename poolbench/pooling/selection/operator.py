@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..arguments import Windows, dense, is_channels_last, memory_format
+from ..arguments import Pooled, Windows, dense, is_channels_last, memory_format, with_indices
 from ..backends import implementation
 from ..torch_internals import may_be_transformed, needs_dispatcher
 from ..tracing import LIBRARY
@@ -47,11 +47,13 @@ def define(
     return Operator(getattr(torch.ops.poolbench, name).default, run, function.apply)
 
 
-def call_batched(operator: Operator, x: Tensor, *rest: Any) -> Tensor:
-    """Call `operator(x, channels_last, *rest)` on batched or unbatched maps, for its values."""
+def call_batched(operator: Operator, x: Tensor, *rest: Any, return_indices: bool = False) -> Pooled:
+    """Call `operator(x, channels_last, *rest)` on batched or unbatched maps."""
     if x.dim() == 3:
-        return _values(operator, x.unsqueeze(0), False, *rest).squeeze(0)
-    return _values(operator, x, is_channels_last(x), *rest)
+        out, index = (batch.squeeze(0) for batch in _select(operator, x.unsqueeze(0), False, *rest))
+    else:
+        out, index = _select(operator, x, is_channels_last(x), *rest)
+    return with_indices(out, index) if return_indices else out
 
 
 def index_only(operator: Operator, x: Tensor, *rest: Any) -> Tensor:
@@ -59,12 +61,14 @@ def index_only(operator: Operator, x: Tensor, *rest: Any) -> Tensor:
     return operator.registered(x.detach(), is_channels_last(x), *rest)[1]
 
 
-def _values(operator: Operator, x: Tensor, channels_last: bool, *rest: Any) -> Tensor:
+def _select(
+    operator: Operator, x: Tensor, channels_last: bool, *rest: Any
+) -> tuple[Tensor, Tensor]:
     if not may_be_transformed():
-        return _call(operator, x, channels_last, *rest)[0]
+        return _call(operator, x, channels_last, *rest)
     # A registered backward does not serve these transforms: tangents would silently be zero.
-    out = gather(x.to(wide_dtype(x)), index_only(operator, x, *rest)).to(x.dtype)
-    return dense(out, channels_last)
+    index = index_only(operator, x, *rest)
+    return dense(gather(x.to(wide_dtype(x)), index).to(x.dtype), channels_last), index
 
 
 def _call(operator: Operator, x: Tensor, *rest: Any) -> Any:

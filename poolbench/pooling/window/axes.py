@@ -28,8 +28,8 @@ def regions(positions: Tensor) -> Axis:
 
 def windows_at(starts: Tensor, windows: Windows, axis: int, side: int) -> Tensor:
     """(..., kernel): the positions of windows that start at these places of the padded map."""
-    offsets = torch.arange(windows.kernel[axis], device="cpu") - windows.padding[axis]
-    return (starts[..., None] + offsets).clamp(0, side - 1)
+    offsets = torch.arange(windows.kernel[axis], device=starts.device) - windows.padding[axis]
+    return (starts[..., None] + offsets).clamp(min=0).clamp(max=side - 1)
 
 
 def sliding_size(windows: Windows, height: int, width: int) -> Pair:
