@@ -14,11 +14,12 @@ from pydantic import BaseModel
 from ..config import AUTO_CONFIG, DEFAULT_CONFIG
 from ..config.data_names import PLUGIN_PREFIX, is_path
 from ..config.loading import Override, load_config, parse_assignment, split_override
-from ..config.schema import Config
+from ..config.schema import AUTO_NETWORKS, Config
+from ..config.spelling import match_name
 from ..config.tasks import Task
 from ..data.sources import needs_download
 from ..errors import InputError
-from ..models.defaults import with_data_defaults, with_library_defaults
+from ..models.defaults import POOLS_BY_NETWORK, has_masks, with_data_defaults, with_library_defaults
 from ..plugins import Plugins, load_plugins
 from ..plugins.registry import NETWORKS
 from ..report.folder import Output
@@ -59,9 +60,11 @@ class StudyRequest:
 
 
 def default_config(data: object, model: object, settings: Settings) -> str:
-    """`auto` for the user's data, unless the user also chooses the network."""
-    keys = {one.key for given in read_overrides(settings) for one in split_override(given)}
-    return AUTO_CONFIG if data and not model and "model.name" not in keys else DEFAULT_CONFIG
+    """`auto` for the user's data, unless the user names a network that it has no recipe for."""
+    given = (one for override in read_overrides(settings) for one in split_override(override))
+    networks = [*as_list(model), *(one.value for one in given if one.key == "model.name")]
+    has_recipe = all(match_name(name, AUTO_NETWORKS) in AUTO_NETWORKS for name in networks)
+    return AUTO_CONFIG if data and has_recipe else DEFAULT_CONFIG
 
 
 def read_request(
@@ -69,6 +72,13 @@ def read_request(
 ) -> StudyRequest:
     """The config, with `settings` and `options` applied. Call `start` first."""
     return request_of(source, read_overrides(settings, **options), dry_run=dry_run)
+
+
+def read_source(data: PathLike | None) -> str | None:
+    """`--data` as a name or an absolute path."""
+    if data is None:
+        return None
+    return load_config(None, read_overrides(None, data=data))[1].data.source
 
 
 def read_overrides(settings: Settings, **options: object) -> list[Override]:
@@ -106,9 +116,9 @@ def request_of(
     name, config = load_config(source, overrides, NETWORKS, values)
     if config.model.is_from_library and source == DEFAULT_CONFIG:
         _, config = load_config(None, overrides, NETWORKS, values)
-    changed = frozenset(override.key.lower() for override in overrides).union(
-        task.settings if task else ()
-    )
+    changed = frozenset(
+        one.key for override in overrides for one in split_override(override)
+    ).union(task.settings if task else ())
     try:
         _, original = load_config(source, [], NETWORKS, values)
     except InputError:  # a file that only the overrides complete
@@ -122,7 +132,15 @@ def request_of(
     if config.model.name != original.model.name:
         parts.append(config.model.name)
     title = ", ".join(parts) or name
-    if source == AUTO_CONFIG and not (dry_run and needs_download(data)):
+    is_auto = source == AUTO_CONFIG
+    is_named = "model.name" in changed if is_auto else "name" in config.model.model_fields_set
+    network = "unet" if not is_named and has_masks(config.data, is_auto) else config.model.name
+    suited = [Override("model.name", network, "data")] if network != config.model.name else []
+    if is_auto and "pools" not in changed and network in POOLS_BY_NETWORK:
+        suited.append(Override("pools", POOLS_BY_NETWORK[network], "data"))
+    if suited:
+        _, config = load_config(source, [*overrides, *suited], NETWORKS, values)
+    if is_auto and not (dry_run and needs_download(data)):
         config = with_data_defaults(config)
     return StudyRequest(with_library_defaults(config), name, title, is_own, changed)
 

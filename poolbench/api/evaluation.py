@@ -25,7 +25,7 @@ from ..study.placement import Placement, RunNeeds, share_machine
 from ..training.evaluation import score_of
 from ..training.test_sets import TestSet, choose_test_set
 from ..verdicts.rule import read_margin
-from .arguments import PathLike, Paths, as_list, as_path, read_request, start
+from .arguments import PathLike, Paths, as_list, as_path, read_source, start
 from .command import COMMAND, command
 from .plan import Lines, Plan, describe_before_download, describe_device, describe_placement
 from .progress import Reporter
@@ -72,13 +72,13 @@ def evaluate(
     runs = [one for variant in variants for one in variant.runs]
     if isinstance(given, Run):
         runs.append(given.require_finished())
-    first, chosen = runs[0], choose_measures(as_list(measures))
+    first, chosen = runs[0], choose_measures(as_list(measures), runs[0].data.objective)
     margin = study.margin if study and margin is None else read_margin(margin)
     spec, device, reporter = first.spec, choose_device(device), Reporter(quiet)
     code = start(threads, [*getattr(given, "plugin_files", ()), *as_list(plugins)])
     for one in {one.spec.pool.label: one for one in runs}.values():
         check_same_code(one, code)
-    source = None if data is None else read_request(None, None, data=data).config.data.source
+    source = read_source(data)
     tested = spec.data.model_copy(update={"source": source or spec.data.source})
     config = spec.config.model_copy(update={"data": tested})
     if dry_run and (lines := describe_before_download(config, device, 1)):

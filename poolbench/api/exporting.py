@@ -12,7 +12,7 @@ from ..models.source import check_same_code
 from ..storage import check_writable, write_atomically
 from ..training.evaluation import trained_network
 from ..training.test_sets import load_test_set
-from .arguments import PathLike, Paths, as_list, as_path, read_request, start
+from .arguments import PathLike, Paths, as_list, as_path, read_source, start
 from .command import command
 from .evaluation import run_or_study
 from .plan import Plan
@@ -65,10 +65,8 @@ def export(
         given = given.best_run(pool, seed, fold)
     elif (pool, seed, fold) != (None, None, None):
         raise InputError("--pool, --seed and --fold choose among a study's runs. This is one run.")
-    spec, source = given.require_finished().spec, None
+    spec, source = given.require_finished().spec, read_source(data)
     check_same_code(given, code)
-    if data is not None:
-        source = read_request(None, None, data=data).config.data.source
     lines = {"run": f"{spec.title}, epoch {given.kept.epoch}", "out": str(path)}
     plan = Reporter(quiet).show_plan(lines, spec.config)
     if dry_run:

@@ -149,8 +149,8 @@ class Tasks:
                 self.name, COMMAND.get(), scored, margin, published, self.missing, self._undecided
             )
             if self.gate:
-                [study], [task] = suite.tasks, scored.values()
-                judged = self.gate.judge(study, task.answered.labels, task.answered.sampling)
+                [study], [only] = suite.tasks, scored.values()
+                judged = self.gate.judge(study, only.answered.labels, only.answered.sampling)
                 suite.tasks[0] = study.model_copy(update={"gate": judged})
             self._write(suite, scored)
         messages = [f"The task {task} failed: {why}" for task, why in self.missing.items()]

@@ -1,5 +1,6 @@
 """The values of `data.source` that are names rather than paths."""
 
+NAMED_MASKS = ("oxford-pets",)
 NAMED_DATA = (
     "mnist-5k",
     "mnist",
@@ -9,6 +10,7 @@ NAMED_DATA = (
     "cifar100",
     "cub",
     "kylberg",
+    *NAMED_MASKS,
 )
 PLUGIN_PREFIX = "plugin:"
 

@@ -36,8 +36,16 @@ NETWORK_DEFAULTS: dict[str, dict[str, Any]] = {
     "five-conv": {"widths": [16, 32, 64], "dropout": 0.0},
     "resnet": {"widths": [16, 32, 64], "dropout": 0.0},
     "whitened": {"widths": [32, 32, 64, 128], "dropout": 0.0},
+    "unet": {"widths": [32, 32, 64, 64, 64], "dropout": 0.0, "kernel": 2},
+    "segnet": {"widths": [32, 32, 64, 64, 64], "dropout": 0.0, "kernel": 2},
 }
-BATCH_NORM_NETWORKS = ("five-conv", "resnet", "whitened")  # in which each downsampling is the pool
+SEGMENTATION_NETWORKS = ("unet", "segnet")
+AUTO_NETWORKS = ("whitened", *SEGMENTATION_NETWORKS)  # which `auto` has a recipe for
+BATCH_NORM_NETWORKS = (
+    "five-conv",
+    "resnet",
+    *AUTO_NETWORKS,
+)  # in which each downsampling is the pool
 ORIGINAL = "original"  # the pool that leaves a timm or torchvision network unchanged
 AUTO, FOLDER = "auto", "folder"  # values of seeds, data.group_by and data.label_column
 LIBRARY_PREFIXES = ("timm:", "torchvision:")
@@ -64,6 +72,10 @@ class DataConfig(Section):
     file_column: ClassName | None = setting(None, "the column of a table that has the pictures")
     label_column: ClassName | None = setting(
         None, "the column that has the labels, or folder for the class folders"
+    )
+    masks: str | None = setting(None, "the name of the masks' folder, such as gt or *annot")
+    ignore: list[ClassName] | None = setting(
+        None, "the mask values or #rrggbb colours that do not count; null for 255 among indices"
     )
     group_by: ClassName | None = setting(
         AUTO, "what keeps related pictures in one split: a column, folder or a pattern; or null"
@@ -100,6 +112,20 @@ class DataConfig(Section):
         if isinstance(self.size, int):
             return self.size, self.size
         return (self.size[0], self.size[1]) if self.size else None
+
+    @field_validator("ignore", mode="before")
+    @classmethod
+    def _values_or_colours(cls, given: Any) -> Any:
+        if given is None:
+            return None
+        values = []
+        for value in given if isinstance(given, list) else [given]:
+            if isinstance(value, list) and all(type(part) is int for part in value):
+                value = "#" + "".join(f"{part:02x}" for part in value)
+            if not re.fullmatch(r"[0-9]{1,5}|#[0-9a-f]{6}", text := str(value).strip().lower()):
+                raise ValueError(f"data.ignore: {value!r} is no mask value. Write 255 or '#ff0000'")
+            values.append(text)
+        return values
 
     @field_validator("size", mode="before")
     @classmethod
@@ -179,8 +205,10 @@ class ModelConfig(Section):
                         f"drop the key, or add --set 'model.{key}={str(unset).lower()}'"
                     )
             return self
+        if self.name in SEGMENTATION_NETWORKS and (self.hidden or self.dropout):
+            raise ValueError(f"model.hidden: {self.name} has no linear layer or dropout. Drop both")
         usual = NETWORK_DEFAULTS[self.name]["widths"]
-        if self.name in ("resnet", "whitened"):
+        if self.name in ("resnet", *AUTO_NETWORKS):
             if not 2 <= len(self.widths) <= 8:
                 raise ValueError(f"model.widths: {self.name} takes 2 to 8 widths, such as {usual}")
         elif len(self.widths) != len(usual):

@@ -1,7 +1,7 @@
 """The cache folder, and the files of decoded images in it, which are mapped into memory.
 
-A file holds N images, a record for each, their shape and rendering, and a CRC of all that. It is
-written under a lock and another name. If its CRC does not match, it is written again.
+A file holds N images, a record for each, a note, their shape and rendering, and a CRC of all
+that. It is written under a lock and another name. If its CRC does not match, it is written again.
 """
 
 import math
@@ -26,9 +26,10 @@ from ..results.rendering import Rendering
 from ..storage import digest, slug, write_atomically
 from .copies import THUMBNAIL
 
-_DECODER = 3, PIL.__version__  # raise the number when the same file would give other content
+_DECODER = 4, PIL.__version__  # raise the number when the same file would give other content
 _RECORD = np.dtype([("fingerprint", "u1", 32), ("mark", "<u8"), ("thumbnail", THUMBNAIL)])
 _FOOTER, _CRC = struct.Struct("<4Q3q"), struct.Struct("<I")  # the shape, then the rendering
+_MOST_RESIDENT = 2**28  # bytes of a file that stay mapped, and so count as the process's memory
 _ORIGIN = "origin"
 
 
@@ -43,6 +44,7 @@ class Decoded(NamedTuple):
     channels: int
     rendering: Rendering
     images: Iterator[DecodedImage]
+    note: bytes = b""  # what a reader learnt while it decoded them
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,8 @@ class CacheFile:
     pixel_marks: np.ndarray  # (N,) uint64
     thumbnails: np.ndarray  # for finding copies
     rendering: Rendering
+    note: bytes
+    content: mmap.mmap
 
     def is_current(self) -> bool:
         try:
@@ -67,7 +71,10 @@ class CacheFile:
             now = self.path.stat()
             if os.path.samestat(now, self.checked) and now.st_mtime_ns != self.checked.st_mtime_ns:
                 raise RunError(f"{self.path} was damaged while in use. Repeat the command.")
-        return np.asarray(self.images[rows])
+        images = np.asarray(self.images[rows])
+        if len(self.content) > _MOST_RESIDENT and hasattr(mmap, "MADV_DONTNEED"):
+            self.content.madvise(mmap.MADV_DONTNEED)  # the system still caches the file
+        return images
 
 
 def cache_folder() -> Path:
@@ -142,7 +149,13 @@ def _open(path: Path) -> CacheFile | None:
     records = np.ndarray(len(images), _RECORD, content, images.size)
     rendering = Rendering(black_level=black, white_level=white, background=background)
     fingerprints, marks = records["fingerprint"].copy(), records["mark"].copy()
-    return CacheFile(path, status, images, fingerprints, marks, records["thumbnail"], rendering)
+    note, thumbnails = (
+        content[images.size + records.nbytes : end - _FOOTER.size],
+        records["thumbnail"],
+    )
+    return CacheFile(
+        path, status, images, fingerprints, marks, thumbnails, rendering, note, content
+    )
 
 
 def _write(path: Path, count: int, decoded: Decoded) -> None:
@@ -160,7 +173,7 @@ def _write(path: Path, count: int, decoded: Decoded) -> None:
             crc = zlib.crc32(pixels, crc)
             tail += image.fingerprint + image.mark + image.thumbnail
         levels = rendering.black_level, rendering.white_level, rendering.background
-        tail += _FOOTER.pack(count, *shape, *levels)
+        tail += decoded.note + _FOOTER.pack(count, *shape, *levels)
         file.writelines([tail, _CRC.pack(zlib.crc32(tail, crc))])
         file.flush()
         os.fsync(file.fileno())

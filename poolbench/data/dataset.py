@@ -16,6 +16,7 @@ from ..results.rendering import Rendering
 from .cache import CacheFile
 from .copies import THUMBNAIL, first_equal, group_copies, join_groups, thumbnail
 from .groups import Groups
+from .masks import Masks
 from .rendering import picture_of
 from .resizing import Resizing
 
@@ -35,7 +36,7 @@ PART_NAMES: dict[str, Part] = {
 class Dataset:
     name: str
     images: np.ndarray  # (N, C, H, W) uint8
-    labels: np.ndarray  # (N,) int64, places in `classes`
+    labels: np.ndarray  # (N,) int64, places in `classes`; all 0 where there are masks
     ids: np.ndarray  # (N,) text that names an image whatever the split
     classes: list[str]
     is_test: np.ndarray | None = None  # (N,) bool, where the data comes with a test set
@@ -49,6 +50,11 @@ class Dataset:
     resizing: Resizing = field(default_factory=Resizing)  # how batches are made of `images`
     groups: Groups | None = None
     has_columns: bool = False  # whether it was read by data.file_column and data.label_column
+    masks: Masks | None = None
+
+    @property
+    def objective(self) -> str:
+        return "segmentation" if self.masks else "classification"
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -173,6 +179,8 @@ class Dataset:
         state = hashlib.sha256(json.dumps([content.shape, self.classes]).encode())
         state.update(content.tobytes())
         state.update(self.labels[rows].astype("<i8").tobytes())
+        if self.masks:
+            state.update(self.masks.cache.fingerprints[rows].tobytes())
         return state.hexdigest()
 
     def _content(self, rows: np.ndarray | slice) -> np.ndarray:
@@ -198,6 +206,16 @@ class Dataset:
             return np.asarray(self.cache.thumbnails[rows])
         pictures = map(picture_of, np.moveaxis(self.images[rows], 1, 3))
         return np.frombuffer(b"".join(map(thumbnail, pictures)), THUMBNAIL)
+
+    def with_masks(self, masks: Masks) -> "Dataset":
+        notes = [*self.reader_notes, *masks.notes]
+        return replace(self, masks=masks, classes=masks.classes, reader_notes=notes)
+
+    def relabelled(self, places: np.ndarray, classes: list[str]) -> "Dataset":
+        """`places` has the place in `classes` of each of its own."""
+        if self.masks:
+            return replace(self, masks=replace(self.masks, places=places), classes=classes)
+        return replace(self, labels=places[self.labels], classes=classes)
 
     def with_classes(self, wanted: Sequence[str]) -> "Dataset":
         """Only the images of these classes, labelled in this order; all if none is given.

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin
 
 from ..errors import InputError
 from ..results.rendering import Rendering
@@ -112,11 +112,11 @@ def decode_pictures(
             not isinstance(header, str) and header.depends_on_rendering for header in headers
         ]
         dependent = compress(sources(), depends) if any(depends) else ()
-        needs = _attempt_all(lambda source: needs_of(_open(source)[0]), dependent, _AT_ONCE)
+        needs = _attempt_all(lambda source: needs_of(open_picture(source)[0]), dependent, _AT_ONCE)
         rendering = choose_rendering((n for n in needs if not isinstance(n, str)), count)
 
     def decode(source: Source) -> DecodedImage:
-        picture, content = _open(source)
+        picture, content = open_picture(source)
         shown = render(picture, rendering)
         fingerprint = hashlib.sha256(content).digest() if content else pixel_fingerprint(shown)
         return decoded_image(shown, resizing, fingerprint)
@@ -143,6 +143,14 @@ def picture_sizes(sources: Iterable[Source]) -> Iterator[tuple[int, int]]:
     return (header.size[::-1] for header in headers if not isinstance(header, str))
 
 
+def upright_size(picture: Image.Image) -> tuple[int, int]:
+    """Its width and height as a viewer shows it, without decoding it."""
+    with suppress(Exception):  # no orientation, or metadata that cannot be parsed
+        if "exif" in picture.info and picture.getexif()[ExifTags.Base.Orientation] in range(5, 9):
+            return picture.size[::-1]
+    return picture.size
+
+
 def import_pillow_plugins(files: Iterable[str]) -> None:
     extensions = {file[file.rfind(".") :].lower() for file in files}
     for extension in sorted(extensions & PILLOW_PLUGINS.keys()):
@@ -154,10 +162,10 @@ def _read_header(source: Source) -> _Header:
     if isinstance(source, Path) and not source.is_file():
         raise ValueError("missing, or not a plain file")
     with _picture_in(source if isinstance(source, Path) else source.content) as picture:
-        return _Header(channels_of(picture), picture.size, depends_on_rendering(picture))
+        return _Header(channels_of(picture), upright_size(picture), depends_on_rendering(picture))
 
 
-def _open(source: Source) -> tuple[Image.Image, bytes | None]:
+def open_picture(source: Source) -> tuple[Image.Image, bytes | None]:
     """The picture, and the bytes of its file if it has one."""
     if isinstance(source, Path):
         _read_header(source)

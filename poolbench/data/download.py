@@ -27,6 +27,9 @@ def resources(name: str) -> list[Resource]:
         return [Resource("CUB_200_2011.tgz", "97eceeb196236b17998738112f37df78", [CUB_URL])]
     if name == "emnist":
         return [Resource("gzip.zip", datasets.EMNIST.md5, [datasets.EMNIST.url])]
+    if name == "oxford-pets":
+        files = datasets.OxfordIIITPet._RESOURCES
+        return [Resource(url.rpartition("/")[2], md5, [url]) for url, md5 in files]
     if name.startswith("cifar"):
         cifar = getattr(datasets, name.upper())
         return [Resource(cifar.filename, cifar.tgz_md5, [cifar.url])]

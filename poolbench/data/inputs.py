@@ -21,7 +21,7 @@ def read_pictures(
         raise InputError("files: the list is empty. Give one or more picture files.")
     size = shape[1], shape[2]
     resizing = Resizing(size, config.interpolation, config.crop_pct, config.crop_mode, config.fill)
-    import_pillow_plugins(paths)
+    import_pillow_plugins(map(str, paths))
     try:
         with tolerant_pillow():
             decoded = decode_pictures(lambda: paths, len(paths), resizing, rendering)

@@ -13,7 +13,7 @@ from .dataset import Dataset, Part, chosen_classes, printable
 from .decoding import decode_pictures, import_pillow_plugins, picture_sizes
 from .groups import groups_of_paths
 from .listing import Listing
-from .request import SIZE_SAMPLE, Options
+from .request import AUTO_PIXELS, SIZE_SAMPLE, Options
 
 
 @dataclass(frozen=True)
@@ -28,20 +28,20 @@ class PictureFiles:
     whole: int | None = None
     notes: Sequence[str] = ()
 
-    def decode(self, options: Options) -> Dataset:
+    def decode(self, options: Options, auto_pixels: int = AUTO_PIXELS) -> Dataset:
         classes = chosen_classes(options.classes, list(self.files))
         ids = [file for name in classes for file in sorted(self.files[name], key=_file_order)]
         groups = groups_of_paths(ids, options.group_by)
         import_pillow_plugins(ids)
         training = sorted(self.parts.get("train", ids))
         spread = training[:: len(training) // SIZE_SAMPLE + 1]
-        options = options.sized_for(picture_sizes(self.root / file for file in spread))
+        options = options.sized_for(picture_sizes(self.root / file for file in spread), auto_pixels)
 
         def decode() -> Decoded:
             paths = [self.root / file for file in ids]
             return decode_pictures(lambda: paths, len(paths), options.resizing, options.rendering)
 
-        version, variant = self._version(), options.cache_variant
+        version, variant = self.version(), options.cache_variant
         cache = cached_images(self.root, self.name, version, variant, len(ids), decode)
         members = {
             part: np.array([file in listed for file in ids]) for part, listed in self.parts.items()
@@ -64,7 +64,7 @@ class PictureFiles:
             groups=groups,
         )
 
-    def _version(self) -> str:
+    def version(self) -> str:
         """Changes when a file is added, removed, written to or put in another class."""
         state = hashlib.sha256()
         for name, files in self.files.items():

@@ -103,7 +103,11 @@ def render(picture: Image.Image, rendering: Rendering) -> Image.Image:
     picture.load()  # which already turns a TIFF upright
     if shown.has_transparency_data:
         shown = _over(shown, rendering.background)
-    shown = shown.convert("L" if channels_of(picture) == 1 else "RGB")
+    return upright(shown.convert("L" if channels_of(picture) == 1 else "RGB"), picture)
+
+
+def upright(shown: Image.Image, picture: Image.Image) -> Image.Image:
+    """`shown`, turned as the EXIF orientation of the loaded `picture` says."""
     # Not ImageOps.exif_transpose, which writes the other tags back and fails on a malformed one.
     with suppress(Exception):  # no orientation, or metadata that cannot be parsed at all
         return shown.transpose(_TURNS[picture.getexif()[ExifTags.Base.Orientation]])

@@ -11,7 +11,7 @@ from ..results.rendering import Rendering
 from .listing import Listing, list_files
 from .resizing import Resizing, suitable_size
 
-AUTO_PIXELS = 64 * 64
+AUTO_PIXELS, AUTO_PIXELS_WITH_MASKS = 64 * 64, 96 * 128
 SIZE_SAMPLE = 200
 
 
@@ -23,6 +23,8 @@ class Options:
     file_column: str | None = None
     label_column: str | None = None
     group_by: str | None = None
+    masks: str | None = None
+    ignore: tuple[str, ...] | None = None
     chooses_size: bool = False  # whether the pictures decide the size in `resizing`
 
     def sized_for(self, sizes: Iterable[tuple[int, int]], pixels: int = AUTO_PIXELS) -> Self:

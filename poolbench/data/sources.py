@@ -48,7 +48,8 @@ def load_dataset(
         return dataset
 
     dataset = load()
-    is_outdated = dataset.cache is not None and not dataset.cache.is_current()
+    caches = dataset.cache, dataset.masks and dataset.masks.cache
+    is_outdated = any(cache and not cache.is_current() for cache in caches)
     if is_outdated or (expected_hash and dataset.hash != expected_hash):
         forget_datasets()
         dataset = load()
@@ -73,7 +74,10 @@ def _source_and_options(config: DataConfig) -> tuple[str | Registered, Options]:
         config.sides, config.interpolation, config.crop_pct, config.crop_mode, config.fill
     )
     columns = config.file_column, config.label_column, config.group_by
-    return source, Options(resizing, tuple(config.classes or ()), None, *columns)
+    ignore = None if config.ignore is None else tuple(config.ignore)
+    return source, Options(
+        resizing, tuple(config.classes or ()), None, *columns, config.masks, ignore
+    )
 
 
 def forget_datasets() -> None:
@@ -93,12 +97,17 @@ def _load(source: str | Registered, options: Options) -> Dataset:
     except Unusable as problem:
         name = PLUGIN_PREFIX + source.name if isinstance(source, Registered) else source
         raise InputError(f"data.source: {name}: {problem}.") from None
-    _check_columns_were_used(dataset, options)
+    _check_keys_were_used(dataset, options)
     crop_pct = None if dataset.cache else options.resizing.crop_pct  # cached images are cropped
     return replace(dataset, resizing=replace(options.resizing, size=None, crop_pct=crop_pct))
 
 
-def _check_columns_were_used(dataset: Dataset, options: Options) -> None:
+def _check_keys_were_used(dataset: Dataset, options: Options) -> None:
+    if not dataset.masks and (options.masks or options.ignore is not None):
+        key = "data.masks" if options.masks else "data.ignore"
+        raise InputError(f"{key}: {dataset.name} has no masks. Drop it, or give a folder that has.")
+    if dataset.masks and options.classes:
+        raise InputError("data.classes: with masks, list the values to leave out in data.ignore.")
     named = options.file_column or options.label_column not in (None, FOLDER)
     if named and not dataset.has_columns:
         key = "data.file_column" if options.file_column else "data.label_column"
@@ -131,7 +140,8 @@ def _read(source: str | Registered, options: Options) -> Dataset:
         others = "" if request.file else request.listing.describe_others()
         raise InputError(
             f"data.source: {path} holds no data set that poolbench knows. Give a folder of "
-            "pictures for each of two or more classes, a CSV file of picture names and labels, "
+            "pictures for each of two or more classes, or folders of images and masks, "
+            "a CSV file of picture names and labels, "
             ".npz or Parquet files, or a folder or archive of IDX files, CIFAR (Python version), "
             "CUB-200-2011 or Kylberg."
             + (f" These files are not pictures that it reads: {others}." if others else "")

@@ -51,7 +51,7 @@ def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = No
     if config.folds:
         test = rows[_folds(dataset, config) == fold]
     elif config.test_last:
-        members = [rows[dataset.labels == label] for label in range(len(dataset.classes))]
+        members = [rows[dataset.labels == label] for label in np.unique(dataset.labels)]
         test = np.sort(np.concatenate([of_class[-config.test_last :] for of_class in members]))
     elif dataset.own_test is not None:
         test = rows[dataset.own_test]
@@ -72,7 +72,7 @@ def split(dataset: Dataset, config: DataConfig, seed: int, fold: int | None = No
         validation = take(rest, held_out, "validation", seed)
     train = np.setdiff1d(rest, validation)
 
-    if len(np.unique(dataset.labels[train])) < 2 or not len(test):
+    if len(train if dataset.masks else np.unique(dataset.labels[train])) < 2 or not len(test):
         raise InputError(
             f"data: {dataset.name} leaves {len(test)} image(s) for testing and {len(train)} for "
             f"training, of {len(np.unique(dataset.labels[train]))} class(es). Training needs two "

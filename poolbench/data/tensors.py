@@ -89,6 +89,7 @@ class Batches:
     batch_size: int
     device: torch.device
     channels_last: bool
+    read_masks: Callable[[np.ndarray], np.ndarray] | None = None  # by their places among these
 
     @classmethod
     def of(
@@ -110,27 +111,32 @@ class Batches:
         room = torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else MOST_COPIED
         if size < room:
             images, labels = images.to(device), labels.to(device)
-        return cls(images, labels, batch_size, device, layout == "channels_last")
+        masks = dataset.masks
+        read_masks = (lambda places: masks.read(rows[places])) if masks else None
+        return cls(images, labels, batch_size, device, layout == "channels_last", read_masks)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        for start in range(0, len(self), self.batch_size):
-            rows = slice(start, start + self.batch_size)
-            yield self._batch(self.images[rows], self.labels[rows])
+        """The images of each batch, and their labels or masks."""
+        return self.in_order(torch.arange(len(self)))
 
-    def shuffled(self, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
-        order = torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))
-        images = self.images
-        for rows in _send(order, self.labels.device).split(self.batch_size):
+    def shuffled_order(self, seed: int) -> Tensor:
+        return torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))
+
+    def in_order(self, order: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        images, layout = self.images, memory_format(self.channels_last)
+        sent = _send(order, self.labels.device)
+        for start in range(0, len(order), self.batch_size):
+            rows = sent[start : start + self.batch_size]
             chosen = images.index_select(0, rows) if isinstance(images, Tensor) else images[rows]
-            yield self._batch(chosen, self.labels.index_select(0, rows))
-
-    def _batch(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        layout = memory_format(self.channels_last)
-        x = _send(images, self.device).to(torch.float32, memory_format=layout).div_(255)
-        return x, _send(labels, self.device)
+            x = _send(chosen, self.device).to(torch.float32, memory_format=layout).div_(255)
+            if self.read_masks:
+                masks = self.read_masks(order[start : start + self.batch_size].numpy())
+                yield x, _send(torch.from_numpy(masks), self.device).long()
+            else:
+                yield x, _send(self.labels.index_select(0, rows), self.device)
 
 
 def _send(tensor: Tensor, device: torch.device) -> Tensor:

@@ -44,7 +44,9 @@ def augment(x: Tensor, flip: bool, crop: int, generator: torch.Generator) -> Ten
     return x
 
 
-def random_resized_crop(x: Tensor, least_area: float, generator: torch.Generator) -> Tensor:
+def random_resized_crop(
+    x: Tensor, least_area: float, generator: torch.Generator, mode: str = "bilinear"
+) -> Tensor:
     """Cut a part with an aspect ratio from 3/4 to 4/3 out of each image, and resize it back."""
     area, ratio, across, down = torch.rand(4, len(x), generator=generator, device=x.device)
     area, ratio = least_area + (1 - least_area) * area, (4 / 3) ** (2 * ratio - 1)
@@ -53,7 +55,7 @@ def random_resized_crop(x: Tensor, least_area: float, generator: torch.Generator
     to_x = torch.stack([width, zero, (1 - width) * (2 * across - 1)], 1)
     to_y = torch.stack([zero, height, (1 - height) * (2 * down - 1)], 1)
     grid = F.affine_grid(torch.stack([to_x, to_y], 1), [*x.shape], align_corners=False)
-    return _laid_out_as(x, F.grid_sample(x, grid, padding_mode="border", align_corners=False))
+    return _laid_out_as(x, F.grid_sample(x, grid, mode, "border", align_corners=False))
 
 
 def _laid_out_as(x: Tensor, values: Tensor) -> Tensor:

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from ..data.tensors import Batches
 from ..errors import RunError
-from ..measures.predicting import answer
+from ..measures.predicting import Outcome, Predictor
 from ..models.base import Network
+from ..objectives import Objective
 from ..results.run import Run
 from ..training.evaluation import trained_network
 from ..training.test_sets import TestSet
@@ -45,30 +46,31 @@ def check_answers(forward: Callable[[Tensor], Tensor], run: Run, test: TestSet) 
         test.dataset, test.rows[chosen], run.data.image_shape, config.batch_size, cpu, config.layout
     )
     network = trained_network(run, cpu)
-    found = answer(_Loaded(forward, network), batches, "fp32", seed).numpy()
-    exact = answer(network, batches, "fp32", seed).numpy()
-    distance = _distance(found, exact)
-    losses = np.nan_to_num(exact[-1])
+    found = Predictor(_Loaded(forward, network), batches, "fp32", seed).predict()
+    exact = Predictor(network, batches, "fp32", seed).predict()
+    distance = _distance(network.objective, found, exact)
+    losses = np.nan_to_num(exact.losses)
     allowed = np.array(
         [1 + _CHANGED_SHARE * len(chosen), 1e-5 + _LOSS_TOLERANCE * np.quantile(losses, _QUANTILE)]
     )
     _require(distance, allowed, len(chosen), "the run's network in PyTorch")
     if test.is_own:
-        stored = np.stack([run.predictions(), run.arrays["losses"]])[:, chosen]
-        distance = _distance(found, stored)
+        stored = Outcome(run.predictions()[chosen], run.arrays["losses"][chosen])
+        distance = _distance(network.objective, found, stored)
         if (distance > allowed).any():
             # The run may have had coarser arithmetic or other random draws. This measures how
             # much those change this network's answers.
-            rounded = answer(network, batches, "bf16", seed + 1).numpy()
-            allowed += _NOISE_FACTOR * _distance(rounded, exact)
+            rounded = Predictor(network, batches, "bf16", seed + 1).predict()
+            allowed += _NOISE_FACTOR * _distance(network.objective, rounded, exact)
         _require(distance, allowed, len(chosen), f"the stored predictions of {run.folder}")
     return len(chosen), int(distance[0])
 
 
-def _distance(answers: np.ndarray, others: np.ndarray) -> np.ndarray:
+def _distance(objective: Objective, one: Outcome, other: Outcome) -> np.ndarray:
     """The number of changed predictions, and the change that most images' losses stay within."""
-    changes = abs(np.nan_to_num(answers, nan=-1) - np.nan_to_num(others, nan=-1))
-    return np.array([changes[:-1].any(axis=0).sum(), np.quantile(changes[-1], _QUANTILE)])
+    changes = abs(np.nan_to_num(one.losses, nan=-1) - np.nan_to_num(other.losses, nan=-1))
+    changed = objective.changes(one.records, other.records).sum()
+    return np.array([changed, np.quantile(changes, _QUANTILE)])
 
 
 def _require(distance: np.ndarray, allowed: np.ndarray, images: int, expected: str) -> None:

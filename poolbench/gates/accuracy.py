@@ -135,7 +135,7 @@ def _changed_settings(old: PoolResult, new: PoolResult) -> Differences:
 
 
 def _correctness(pool: PoolResult, images: int) -> dict[int, np.ndarray]:
-    return {seed.seed: seed.correctness(images) for seed in pool.seeds if seed.correct is not None}
+    return {seed.seed: seed.correctness(images) for seed in pool.seeds if seed.accuracy is not None}
 
 
 def _pair(new: PoolResult, old: PoolResult, images: int) -> dict[str, dict[int, np.ndarray]]:

@@ -5,8 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..objectives import Objective
-from ..objectives.classification import CLASSIFICATION
+from ..objectives import OBJECTIVES, Objective
 from ..results.run import Arrays, Run
 from .predicting import Predictor
 
@@ -16,10 +15,10 @@ class Answers:
     """What one trained network gave on its test images."""
 
     labels: np.ndarray  # (images,)
-    predictions: np.ndarray  # (images,), of the kept weights
-    by_epoch: np.ndarray  # (epochs, images) predictions
+    predictions: np.ndarray  # (images, ...) records of the kept weights
+    by_epoch: np.ndarray  # (epochs, images, ...) records
     arrays: Arrays  # those that the measures stored
-    objective: Objective = CLASSIFICATION
+    objective: Objective
 
     def score(self, predictions: np.ndarray) -> np.ndarray:
         """(..., images) floats, for any predictions on these images."""
@@ -36,7 +35,9 @@ class Answers:
         stored = run.arrays["predictions"]
         rows = np.arange(epochs or len(stored)).clip(max=len(stored) - 1)
         by_epoch = stored if len(rows) == len(stored) else stored[rows]
-        return cls(run.labels, run.predictions(), by_epoch, run.arrays)
+        return cls(
+            run.labels, run.predictions(), by_epoch, run.arrays, OBJECTIVES[run.data.objective]
+        )
 
 
 class Measure(Protocol):
@@ -45,6 +46,8 @@ class Measure(Protocol):
     name: str  # its key in JSON and its column in CSV
     passes: int = 0  # over the test images, in `predict`
     family: str = ""  # measures of one family share one correction
+    objective: str | None = None  # the only one that it suits
+    is_robustness: bool = True  # whether train.robustness switches its passes off
 
     def predict(self, predictor: Predictor) -> Arrays:
         """The arrays that a run stores for `scores`, from further passes over the test images."""

@@ -24,6 +24,7 @@ class Corruption(Measure):
     name: str
     levels: tuple[float, ...]
     corrupt: Corrupt
+    moves_pixels: bool = False
     family: str = "corruptions"
 
     def predict(self, predictor: Predictor) -> Arrays:
@@ -33,7 +34,9 @@ class Corruption(Measure):
             return torch.empty_like(x).copy_(images)
 
         changes = (partial(corrupted, strength=strength) for strength in self.levels)
-        return {self.name: np.stack([*map(predictor.predict, changes)])}
+        return {
+            self.name: np.stack([predictor.predict(c, self.moves_pixels).records for c in changes])
+        }
 
     def scores(self, answers: Answers) -> np.ndarray | None:
         predictions = answers.arrays.get(self.name)
@@ -112,6 +115,6 @@ CORRUPTIONS = [
     Corruption("contrast", (0.25, 0.5, 0.75), _contrast),
     Corruption("brightness", (0.25, 0.5, 1.0), _brightness),
     Corruption("jpeg", (50.0, 75.0, 90.0), _jpeg),
-    Corruption("rotation", (10.0, 20.0, 30.0), _rotation),
-    Corruption("scale", (0.1, 0.2, 0.35), _scale),
+    Corruption("rotation", (10.0, 20.0, 30.0), _rotation, moves_pixels=True),
+    Corruption("scale", (0.1, 0.2, 0.35), _scale, moves_pixels=True),
 ]

@@ -26,7 +26,10 @@ class DeformedAccuracy(Measure):
         generators = (np.random.default_rng(int(seed)) for seed in predictor.image_seeds)
         drawn = np.stack([generator.standard_normal((2, KNOTS, KNOTS)) for generator in generators])
         knots = torch.from_numpy(drawn).float().to(predictor.test.device)
-        predictions = [predictor.predict(partial(deformed, strength=s)) for s in STRENGTHS]
+        predictions = [
+            predictor.predict(partial(deformed, strength=s), moves_pixels=True).records
+            for s in STRENGTHS
+        ]
         return {"deformations": np.array(STRENGTHS, np.float32), "deformed": np.stack(predictions)}
 
     def scores(self, answers: Answers) -> np.ndarray | None:

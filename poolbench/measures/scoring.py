@@ -40,7 +40,9 @@ class Answered:
     def scores(self, measure: Measure) -> Scores:
         """Of the pools whose finished runs all have the measure, at the first one's strengths."""
         labels, by_pool, strengths = self.labels, {}, None
-        if len(labels) and not measure.applies_to(labels):
+        objective = self._one_seed[0].objective.name if len(labels) else None
+        is_unsuitable = measure.objective not in (None, objective)
+        if is_unsuitable or (len(labels) and not measure.applies_to(labels)):
             return Scores({})
         for pool, seeds in self.by_pool.items():
             runs = [run for folds in seeds.values() for run in folds]
@@ -52,7 +54,15 @@ class Answered:
             if all(measure.strengths(run) == strengths for run in runs):
                 by_pool[pool] = {seed: self._joined(folds) for seed, folds in tables.items()}
         weights = measure.weights(labels) if len(labels) else None
-        return Scores(by_pool, self.sampling, self.broken_runs, weights, strengths or ())
+        are_shares = objective != "segmentation"
+        return Scores(
+            by_pool,
+            self.sampling,
+            self.broken_runs,
+            weights,
+            strengths or (),
+            are_shares=are_shares,
+        )
 
     def _joined(self, folds: list) -> np.ndarray:
         return np.mean(folds, axis=0) if self.same_images else np.concatenate(folds, axis=-1)

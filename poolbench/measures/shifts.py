@@ -17,13 +17,19 @@ class ShiftConsistency(Measure):
     passes = 9
 
     def predict(self, predictor: Predictor) -> Arrays:
-        def shifted(x: Tensor, _: slice, offset: Tensor) -> Tensor:
-            return shift(x, offset.expand(len(x), 2))
+        objective = predictor.network.objective
 
-        test, unshifted = predictor.test, predictor.predict()
-        offsets = torch.tensor(small_shifts(*next(iter(test))[0].shape[2:]), device=test.device)
-        kept = [predictor.predict(partial(shifted, offset=o)) == unshifted for o in offsets]
-        return {"consistency": (np.mean(kept, 0) * (unshifted != NO_ANSWER)).astype(np.float32)}
+        def kept(x: Tensor, *_: object) -> Tensor:
+            outputs, shares = predictor.forward(x), []
+            unshifted = objective.predict(outputs)
+            for offset in torch.tensor(small_shifts(*x.shape[2:]), device=x.device):
+                move = partial(shift, offsets=offset.expand(len(x), 2))
+                found = objective.predict(predictor.forward(move(x)))
+                is_kept = found == objective.moved(unshifted, move, outputs.shape[1])
+                shares.append((is_kept & (found != NO_ANSWER)).reshape(len(x), -1).float().mean(1))
+            return torch.stack(shares).mean(0)
+
+        return {"consistency": torch.cat(predictor.each_batch(kept)).cpu().numpy()}
 
     def scores(self, answers: Answers) -> np.ndarray | None:
         return answers.arrays.get("consistency")

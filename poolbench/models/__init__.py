@@ -1,6 +1,11 @@
 """Networks by name, each built around the pool under test."""
 
-from ..config.schema import BATCH_NORM_NETWORKS, NETWORK_DEFAULTS, ModelConfig
+from ..config.schema import (
+    BATCH_NORM_NETWORKS,
+    NETWORK_DEFAULTS,
+    SEGMENTATION_NETWORKS,
+    ModelConfig,
+)
 from ..results.spec import Pool
 from .base import Network
 from .normalization import Normalize
@@ -9,6 +14,7 @@ from .registered import RegisteredNetwork
 from .resnet import ResNet
 from .strided_convolutions import subsample_first
 from .swapped import SwappedNetwork
+from .unet import EncoderDecoder
 from .weights import keys_of_other_shape
 from .wrapped import WrappedNetwork
 
@@ -25,6 +31,8 @@ def build_network(
     network: Network
     if config.is_from_library:
         network = SwappedNetwork(config, pool, image_shape, classes, seed, pretrained)
+    elif config.name in SEGMENTATION_NETWORKS:
+        network = EncoderDecoder(config, pool, image_shape, classes, seed)
     elif config.name in NETWORK_DEFAULTS:
         kind = ResNet if config.name in BATCH_NORM_NETWORKS else PaperNetwork
         network = kind(config, pool, image_shape, classes, seed)

@@ -13,7 +13,7 @@ from ..seeding import seed_globally, stream_seed
 
 
 class Network(nn.Module):
-    """From images (N, C, H, W) to scores (N, classes), through the pool under test."""
+    """From images (N, C, H, W) to scores (N, classes, ...), through the pool under test."""
 
     objective: Objective = CLASSIFICATION
     trains_on_one_image = False  # batch norm has no statistics to take from one

@@ -1,12 +1,15 @@
 """The defaults that the data brings to `auto`, and a timm or torchvision network to any config."""
 
 import math
+from contextlib import suppress
 from statistics import fmean
 from typing import Any
 
 from pydantic import ValidationError
 
-from ..config.schema import NETWORK_DEFAULTS, ORIGINAL, Config, DataConfig
+from ..config.data_names import NAMED_DATA, NAMED_MASKS
+from ..config.schema import AUTO_NETWORKS, NETWORK_DEFAULTS, ORIGINAL, Config, DataConfig
+from ..data.dataset import Dataset
 from ..data.sources import load_at_suitable_size, load_dataset
 from ..devices import cpu_has_bfloat16
 from ..errors import InputError
@@ -18,38 +21,56 @@ _FINE_TUNING = {"batch_size": 16, "label_smoothing": 0.1}
 _FINE_TUNING |= {"head_lr_factor": 10.0}  # since the head starts from random weights
 # Such a network takes far longer than its layers, so it is timed in fewer rounds.
 _PROFILE = {"batch_sizes": [], "reference": False, "rounds": 2}
-# The epochs are the square root of this over the training set's pixels: 2 for CIFAR-10.
-_EPOCH_SCALE, _MOST_EPOCHS = 3e8, 40
 _SMALLEST_MAP = 3  # the side that the last pool leaves
+_MOST_EPOCHS = 40
+# The epochs are the square root of this over the training set's pixels: 2 for CIFAR-10.
+_EPOCH_SCALE = {"classification": 3e8, "segmentation": 6e8}
+POOLS_BY_NETWORK = {
+    "unet": ["max", "avg", "regularized", "blur"],  # seam pooling does not suit skip connections
+    "segnet": ["max", "regularized", "seam"],  # which return indices
+}
+
+
+def has_masks(data: DataConfig, is_auto: bool) -> bool:
+    if data.source in NAMED_DATA:
+        return data.source in NAMED_MASKS
+    loaded = _load(data, is_auto)
+    return bool(loaded and loaded[0].masks)
+
+
+def _load(data: DataConfig, is_auto: bool) -> tuple[Dataset, tuple[int, ...]] | None:
+    """The data and its size. None for an error, which the plan reports for that task alone."""
+    with suppress(InputError):
+        if is_auto and "size" not in data.model_fields_set:
+            return load_at_suitable_size(data)
+        dataset = load_dataset(data)
+        return dataset, data.sides or dataset.images.shape[2:]
+    return None
 
 
 def with_data_defaults(config: Config) -> Config:
     """Whatever the user has set stays as it is. Nothing here reads a pool or a test image."""
-    data, defaults = config.data, dict[str, dict[str, Any]]()
-    try:
-        if "size" in data.model_fields_set:
-            dataset = load_dataset(data)
-            size = data.sides or dataset.images.shape[2:]
-        else:
-            dataset, size = load_at_suitable_size(data)
-    except InputError:  # which the plan reports, and which ends only one task of a suite
+    if not (loaded := _load(data := config.data, is_auto=True)):
         return config
+    dataset, size = loaded
     own_parts = [part for part in (dataset.is_test, dataset.is_validation) if part is not None]
     images = len(dataset) - sum(int(part.sum()) for part in own_parts)
     images = max(1, images if own_parts else round(images * (1 - data.test)))
     images = min(images, data.train_limit or images)
-    epochs = round(math.sqrt(_EPOCH_SCALE / (images * math.prod(size))))
-    defaults["data"] = {"size": [*size]}
-    defaults["train"] = {
+    epochs = round(math.sqrt(_EPOCH_SCALE[dataset.objective] / (images * math.prod(size))))
+    train = {
         "epochs": min(max(1, epochs), _MOST_EPOCHS),
-        "batch_size": min(max(16, 2 ** round(math.log2(images) / 2)), 64),
+        "batch_size": 8 if dataset.masks else min(max(16, 2 ** round(math.log2(images) / 2)), 64),
+        "label_smoothing": 0.0 if dataset.masks else 0.1,
         "precision": "bf16" if cpu_has_bfloat16() else "fp32",
+        "robustness": bool(dataset.masks),
     }
-    if config.model.widths == (usual := NETWORK_DEFAULTS["whitened"]["widths"]):
+    model = config.model
+    if model.name in AUTO_NETWORKS and model.widths == NETWORK_DEFAULTS[model.name]["widths"]:
         pools = max(1, int(math.log2(min(size) / _SMALLEST_MAP)))
-        model = config.model.model_copy(update={"widths": usual[: 1 + pools]})
-        config = config.model_copy(update={"model": model})
-    return _with_defaults(config, defaults)
+        model = model.model_copy(update={"widths": model.widths[: 1 + pools]})
+    sections: dict[str, dict[str, Any]] = {"data": {"size": [*size]}, "train": train}
+    return _with_defaults(config.model_copy(update={"model": model}), sections)
 
 
 def with_library_defaults(config: Config) -> Config:
@@ -88,7 +109,7 @@ def _with_defaults(config: Config, sections: dict[str, dict[str, Any]], **others
 
 def _resizing(used: Preprocessing, data: DataConfig) -> dict[str, Any]:
     resizing: dict[str, Any] = {"interpolation": used.interpolation, "crop_pct": used.crop_pct}
-    if "crop_pct" in data.model_fields_set and data.crop_pct is None:
+    if not used.crop_pct or ("crop_pct" in data.model_fields_set and data.crop_pct is None):
         return resizing
     resizing["crop_mode"] = used.crop_mode
     if used.crop_mode == "border":

@@ -15,13 +15,13 @@ from ..errors import InputError, suggest
 from .base import with_versions
 
 _OLD_DENSENET_KEY = re.compile(r"(denselayer\d+\.(?:norm|conv))\.([12])")
-_AUXILIARY_HEAD = re.compile(r"(aux\d|AuxLogits)\.")
+_AUXILIARY_HEAD = re.compile(r"(aux\d|AuxLogits|aux_classifier)\.")
 
 
 @dataclass(frozen=True)
 class Preprocessing:
     size: tuple[int, int]
-    crop_pct: float
+    crop_pct: float | None
     crop_mode: str
     interpolation: str
     mean: list[float]
@@ -83,7 +83,9 @@ class TorchvisionModel:
         from torchvision import models
 
         self.name, _, tag = name.partition(".")
-        if self.name not in (known := models.list_models(models)):
+        segmenting = models.list_models(models.segmentation)
+        self.segments = self.name in segmenting
+        if self.name not in (known := models.list_models(models) + segmenting):
             raise InputError(f"model.name: torchvision has no model {name}. {suggest(name, known)}")
         tags = models.get_model_weights(self.name).__members__
         if (tag.upper() or "DEFAULT") not in tags:
@@ -94,9 +96,10 @@ class TorchvisionModel:
             self.weights.name,
         )
         used = self.weights.transforms()
-        side, resized = used.crop_size[0], used.resize_size[0]
-        # Half a pixel more, since the resized side is rounded down.
-        share = min(1.0, round(side / (resized + 0.5), 4))
+        side, share = used.resize_size[0], None
+        if not self.segments:
+            # Half a pixel more, since the resized side is rounded down.
+            side, share = used.crop_size[0], min(1.0, round(used.crop_size[0] / (side + 0.5), 4))
         self.preprocessing = Preprocessing(
             (side, side), share, "center", used.interpolation.value, used.mean, used.std
         )
@@ -104,7 +107,8 @@ class TorchvisionModel:
     def create(self, channels: int, classes: int, is_pretrained: bool) -> nn.Module:
         from torchvision import models
 
-        options: dict[str, Any] = {}
+        # Without this, a segmentation model would download its backbone's weights.
+        options: dict[str, Any] = {"weights_backbone": None} if self.segments else {}
         if self.name in ("googlenet", "inception_v3"):  # which otherwise return several outputs
             options = {
                 "aux_logits": False,

@@ -1,5 +1,7 @@
 """The normalisation of a network's input, as a module."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -32,4 +34,9 @@ class Normalized(KeepsKeys):
         self.normalize, self.network, self.training = normalize, network, network.training
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.network(self.normalize(x))
+        return main_output(self.network(self.normalize(x)))
+
+
+def main_output(outputs: Any) -> Tensor:
+    """torchvision's segmentation models return a dict."""
+    return outputs["out"] if isinstance(outputs, dict) and "out" in outputs else outputs

@@ -43,7 +43,7 @@ class ResNet(Network):
         if config.name == "resnet":
             self.blocks = nn.ModuleList(Block(*pair) for pair in pairwise([widths[0], *widths]))
         else:
-            self.blocks = nn.ModuleList([nn.Identity(), *starmap(_plain_block, pairwise(widths))])
+            self.blocks = nn.ModuleList([nn.Identity(), *starmap(plain_block, pairwise(widths))])
         self.head = make_head(widths[-1], config, classes)
 
         initialise(self, config, seed)
@@ -75,11 +75,14 @@ class ResNet(Network):
         return {self.stem: "convolution", **dict.fromkeys(blocks, "block")}
 
 
-def _plain_block(channels: int, width: int) -> nn.Sequential:
-    first, second = (_normalised(inputs, width, 3) for inputs in (channels, width))
-    return nn.Sequential(*first, nn.ReLU(inplace=True), *second, nn.ReLU(inplace=True))
+def plain_block(channels: int, width: int) -> nn.Sequential:
+    return convolution(channels, width) + convolution(width, width)
+
+
+def convolution(channels: int, width: int, kernel: int = 3) -> nn.Sequential:
+    return _normalised(channels, width, kernel).append(nn.ReLU(inplace=True))
 
 
 def _normalised(channels: int, width: int, kernel: int) -> nn.Sequential:
-    convolution = nn.Conv2d(channels, width, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(width))
+    layer = nn.Conv2d(channels, width, kernel, padding=kernel // 2, bias=False)
+    return nn.Sequential(layer, nn.BatchNorm2d(width))

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..config.schema import BATCH_NORM_NETWORKS, NETWORK_DEFAULTS, ModelConfig
 from ..errors import InputError, suggest
+from ..objectives import OBJECTIVES
 from ..plugins import user_traceback
 from ..plugins.registry import NETWORKS, Registered
 from ..pooling.arguments import Windows
@@ -62,7 +63,12 @@ def describe_sites(
 
 
 def validate_in_network(
-    config: ModelConfig, pool: Pool, image_shape: tuple[int, ...], device: str, layout: str
+    config: ModelConfig,
+    pool: Pool,
+    image_shape: tuple[int, ...],
+    device: str,
+    layout: str,
+    objective: str,
 ) -> None:
     if config.mean and len(config.mean) not in (1, image_shape[0]):
         raise InputError(
@@ -71,16 +77,22 @@ def validate_in_network(
         )
     for site in pool_sites(config, pool, image_shape):
         validate_pool(site.pool, site.shape, device, layout)
-    if config.name in NETWORK_DEFAULTS:
-        return
     try:
         from_file = isinstance(config.pretrained, str)
         network = build_network(config, pool, image_shape, CLASSES, 0, pretrained=from_file)
-        if config.is_from_library:
+        if config.name in NETWORK_DEFAULTS:
+            shape = network.objective.output_shape((1, *image_shape), CLASSES)
+        else:
             with torch.no_grad():
-                network.eval()(torch.rand(1, *image_shape))
+                shape = tuple(network.eval()(torch.rand(1, *image_shape)).shape)
     except ValueError as error:
         raise InputError(f"pools: {pool.label} does not fit {config.name}. {error}") from None
+    if shape != OBJECTIVES[objective].output_shape((1, *image_shape), CLASSES):
+        advice = "--model unet" if objective == "segmentation" else "a network that classifies"
+        raise InputError(
+            f"model.name: the data is for {objective}, and {config.name} returns {shape} for one "
+            f"image in {CLASSES} classes. Use {advice}."
+        )
 
 
 def _built_in_inputs(
@@ -147,9 +159,15 @@ def _registered_places(
 
 
 def _step(network: Network, x: Tensor) -> None:
-    scores, expected = network(x), network.objective.output_shape(x.shape, CLASSES)
+    scores, expected = (
+        network(x),
+        [one.output_shape(x.shape, CLASSES) for one in OBJECTIVES.values()],
+    )
     found = tuple(scores.shape) if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
-    if found != expected:
-        raise ValueError(f"it returns {found}. Make it return {expected}: (images, classes)")
+    if found not in expected:
+        raise ValueError(
+            f"it returns {found}. Make it return {expected[0]}: (images, classes). For masks, "
+            f"make it {expected[1]}"
+        )
     if network.training:
         scores.sum().backward()

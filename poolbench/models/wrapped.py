@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
+from ..objectives.classification import CLASSIFICATION
 from ..pooling.arguments import Windows
 from .base import Network
-from .normalization import Normalize, Normalized
+from .normalization import Normalize, Normalized, main_output
 
 
 def draw_seed() -> int:
@@ -51,7 +52,7 @@ class WrappedNetwork(Network):
         self.hooks: list[RemovableHandle] = []  # that serve training alone
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.body(self.normalize(x))
+        return main_output(self.body(self.normalize(x)))
 
     def unwrap(self) -> nn.Module:
         for hook in self.hooks:
@@ -60,8 +61,8 @@ class WrappedNetwork(Network):
             for name, child in parent._modules.items():  # which lists a shared pool each time
                 if isinstance(child, Slot):
                     parent._modules[name] = child.pool
-        is_normalized = isinstance(self.normalize, Normalize)
-        return Normalized(self.normalize, self.body) if is_normalized else self.body
+        is_plain = self.objective is CLASSIFICATION and not isinstance(self.normalize, Normalize)
+        return self.body if is_plain else Normalized(self.normalize, self.body)
 
     def unwrapped_keys(self) -> dict[str, str]:
         modules = self.named_modules(remove_duplicate=False)

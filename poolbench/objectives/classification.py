@@ -1,12 +1,14 @@
 """One class for each image."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ..results.run import NO_ANSWER
-from . import Objective
+from .base import Objective
 
 
 class Classification(Objective):
@@ -24,8 +26,21 @@ class Classification(Objective):
     def predict(self, outputs: Tensor) -> Tensor:
         return torch.where(outputs.isfinite().all(1), outputs.argmax(1), NO_ANSWER)
 
-    def item_scores(self, predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return np.asarray(predictions == targets, float)
+    def record(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return self.predict(outputs)
+
+    def item_scores(self, records: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return np.asarray(records == labels, float)
+
+    def class_counts(self, records: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+        counted = labels[records == labels], records[records != NO_ANSWER], labels
+        return np.stack([np.bincount(values, minlength=classes) for values in counted])
+
+    def changes(self, records: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return np.asarray(records != others, float)
+
+    def moved(self, targets: Tensor, move: Callable[[Tensor], Tensor], classes: int) -> Tensor:
+        return targets
 
 
 CLASSIFICATION = Classification()

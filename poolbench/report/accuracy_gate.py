@@ -1,6 +1,7 @@
 """What an accuracy gate found."""
 
 from ..results.gate import GatedMeasure
+from ..results.measures import PRIMARY_NAMES
 from ..results.study import Study
 from . import formats
 from .gate import WORST_FIRST, Check, Findings, side_notes, skipped_checks, tally
@@ -33,7 +34,7 @@ def accuracy_findings(study: Study) -> Findings:
         notes += [f"{key} was {a}, is {b}." for key, (a, b) in pool.other_differences.items()]
     margin = formats.margin(pools)
     return Findings(
-        title=f"{study.name}: accuracy gate",
+        title=f"{study.name}: {PRIMARY_NAMES[study.primary]} gate",
         headline=" ".join([*headline, at_chance(study)]).strip(),
         notes=list(dict.fromkeys(notes)),
         table=Table(["Pool", "Verdict", "Difference, points", "Old", "New"], rows, text_columns=2),

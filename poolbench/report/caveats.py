@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator
-
-import numpy as np
+from statistics import fmean, pstdev
 
 from ..results.base import MIN_IMAGES
 from ..results.study import Contrast, RunOutcome, Study
@@ -144,7 +143,7 @@ def _unstable(study: Study) -> Iterator[str]:
     involved = {name for c in unclear for name in (c.candidate, c.baseline)}
     unstable = []
     for pool in (pool for pool in study.pools if pool.name in involved and pool.accuracies):
-        mean, spread = np.mean(pool.accuracies), np.std(pool.accuracies)
+        mean, spread = fmean(pool.accuracies), pstdev(pool.accuracies)
         if max(spread, pool.late_fall) > max(
             UNSTABLE, 2 * math.sqrt(mean * (1 - mean) / study.data.test)
         ):

@@ -17,7 +17,7 @@ from .measures import verdict_row
 MOST_LISTED = 40
 
 
-def section(figures: Path, study: Study, looks: dict[str, Look]) -> Markdown:
+def section(figures: Path, study: Study, looks: dict[str, Look], _: object) -> Markdown:
     """Draws its figures too."""
     if study.pairs:
         pair_confusions(figures / "pairs.png", study.pairs, looks)

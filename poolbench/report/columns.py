@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..results.base import Interval, with_ends
-from ..results.measures import BALANCED
+from ..results.measures import BALANCED, MEASURE_TEXTS, PRIMARY_NAMES
 from ..results.study import PoolResult, Study
 from ..results.suite import Cell, Column
 from . import formats, tuning
@@ -33,8 +33,10 @@ def terminal_table(study: Study) -> Table:
     rows, judged = [], study.by_candidate(study.contrasts)
     for pool, entries in zip(study.pools, _rows(study), strict=True):
         texts = {entry.title: entry.text for entry in entries if entry.title}
-        row = {title: texts[title] for title in ("Pool", "Setting", "Verdict") if title in texts}
-        row["Accuracy"] = formats.percent(pool.accuracy.mean)
+        row: dict[str, str] = {
+            title: texts[title] for title in ("Pool", "Setting", "Verdict") if title in texts
+        }
+        row[MEASURE_TEXTS[study.primary].title] = formats.percent(pool.accuracy.mean)
         row["Difference, points"] = texts["Difference, points"]
         if study.profile:
             ratio = time_ratio(study, judged[pool.name]) if pool.name in judged else Interval()
@@ -63,7 +65,7 @@ def _rows(study: Study, column: Column | None = None) -> Iterator[list[TableEntr
     pools = {pool.name: pool for pool in study.pools}
     names_baseline = len({cell.contrast.baseline for cell in cells if cell.contrast}) > 1
     for cell in cells:
-        name, *others = _of_cell(cell, names_baseline)
+        name, *others = _of_cell(cell, names_baseline, study.primary)
         if cell.published:
             yield [name, *others, TableEntry(None, values={"published": True})]
             continue
@@ -76,7 +78,7 @@ def _rows(study: Study, column: Column | None = None) -> Iterator[list[TableEntr
         yield [*row, TableEntry(None, values={"published": False} if column else {})]
 
 
-def _of_cell(cell: Cell, names_baseline: bool) -> list[TableEntry]:
+def _of_cell(cell: Cell, names_baseline: bool, primary: str = "accuracy") -> list[TableEntry]:
     judged = cell.contrast
     verdict: str = cell.verdict or "not judged"
     if judged and names_baseline:
@@ -95,9 +97,9 @@ def _of_cell(cell: Cell, names_baseline: bool) -> list[TableEntry]:
             },
         ),
         TableEntry(
-            "Test accuracy",
+            f"Test {PRIMARY_NAMES[primary]}",
             formats.percent_interval(cell.accuracy),
-            with_ends("accuracy", cell.accuracy),
+            with_ends(primary, cell.accuracy),
         ),
         TableEntry(
             "Difference, points",
@@ -117,6 +119,8 @@ def _of_cell(cell: Cell, names_baseline: bool) -> list[TableEntry]:
 
 def _of_measures(study: Study, pool: str) -> Iterator[TableEntry]:
     for name, result in study.measures.items():
+        if name == study.primary:
+            continue
         level = result.pools.get(pool, Interval())
         judged = study.by_candidate(result.contrasts).get(pool)
         is_shown = name == BALANCED

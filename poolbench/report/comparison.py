@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..results.base import Interval
-from ..results.measures import BALANCED, MEASURE_FIGURES, MEASURE_TEXTS
+from ..results.measures import BALANCED, MEASURE_FIGURES, MEASURE_TEXTS, PRIMARY_NAMES
 from ..results.run import Run
 from ..results.spec import Settings
 from ..results.study import PoolResult, SeedResult, Study
@@ -20,6 +20,7 @@ from . import (
     exports,
     formats,
     headline,
+    masks,
     pictures,
     recommendation,
     timing,
@@ -36,13 +37,14 @@ from .measures import further_measures, level_table, verdict_row, verdict_table
 SUMMARY = "summary.json"
 MOST_LINES = 6  # in one panel of a figure
 MOST_EPOCHS = 10  # in one table
-SECTIONS = {"classification": classes.section}  # by objective
+SECTIONS = {"classification": classes.section, "segmentation": masks.section}  # by objective
 
 
 def comparison_output(folder: Path, study: Study | None = None) -> Output:
     """With the `study` to write, it sets aside the evaluations of other runs."""
     by_epoch = [f"confusions-epoch-{'[0-9]' * digits}" for digits in range(1, 7)]
     figures = ["convergence", "forest", "accuracy-latency", "pairs", "confusions", *by_epoch]
+    figures.append(masks.FIGURE)
     figures += [*pictures.FIGURES, *MEASURE_FIGURES]
     files = [SUMMARY, exports.CSV, exports.LATEX, *CI_FILES, *figure_patterns(*figures)]
     outdated = _outdated_folder(folder, study) if study else None
@@ -79,6 +81,8 @@ def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> No
         "comparison",
         study=study,
         findings=findings,
+        score=PRIMARY_NAMES[study.primary],
+        primary=MEASURE_TEXTS[study.primary],
         title=recommendation.title(study),
         recommendation=recommendation.recommendation(study),
         at_chance=headline.at_chance(study),
@@ -94,14 +98,18 @@ def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> No
         about_balanced=MEASURE_TEXTS[BALANCED].description,
         seeds=_seed_table(study).in_parts(MOST_COLUMNS),
         tuning=tuning.table(study),
-        levels=level_table({pool.name: pool.accuracy for pool in study.pools}, further),
+        levels=level_table(
+            {pool.name: pool.accuracy for pool in study.pools}, further, study.primary
+        ),
         measures={m: verdict_table(result.contrasts, m.title) for m, result in further.items()},
         convergence=_convergence_table(study),
         areas=verdict_table([c.convergence for c in study.contrasts], "area"),
         costs=timing.overview_tables(study.profile) if study.profile else {},
         sizes=_size_table(study),
         recovery=_recovery_table(study) if study.pretrained else None,
-        objective_section=SECTIONS[study.objective](figures, study, looks) if scored else "",
+        objective_section=SECTIONS[study.objective](figures, study, looks, pictured)
+        if scored
+        else "",
         settings=settings_table(study.pools[0].settings),
         scored=bool(scored),
         clocks=study.profile and any(case.clock for case in study.profile.cases),
@@ -111,10 +119,11 @@ def write_comparison(folder: Path, study: Study, pictured: dict[str, Run]) -> No
 
 
 def _draw(folder: Path, study: Study, scored: list[PoolResult], looks: dict[str, Look]) -> None:
+    score = PRIMARY_NAMES[study.primary]
     rows = {
         title: {p.name: p.curves for p in members} for title, members in _panels(scored).items()
     }
-    curves.convergence(folder / "convergence.png", rows, looks, study.target)
+    curves.convergence(folder / "convergence.png", rows, looks, study.target, score)
     for measure, result in further_measures(study).items():
         if result.strengths:
             measured = [pool for pool in scored if pool.name in result.pools]
@@ -122,12 +131,14 @@ def _draw(folder: Path, study: Study, scored: list[PoolResult], looks: dict[str,
                 title: {p.name: [p.accuracy, *result.pools[p.name].by_strength] for p in members}
                 for title, members in _panels(measured).items()
             }
-            curves.by_strength(folder / f"{measure.figure}.png", result.strengths, groups, looks)
+            curves.by_strength(
+                folder / f"{measure.figure}.png", result.strengths, groups, looks, score
+            )
     if study.contrasts:
-        forest.forest(folder / "forest.png", {"Test accuracy": [*study.contrasts]})
+        forest.forest(folder / "forest.png", {f"Test {score}": [*study.contrasts]})
     if panels := _cost_panels(scored):
         label = "forward time of a batch, in the faster layout (ms)"
-        cost.accuracy_against_cost(folder / "accuracy-latency.png", panels, label, looks)
+        cost.accuracy_against_cost(folder / "accuracy-latency.png", panels, label, looks, score)
 
 
 def _cost_panels(pools: list[PoolResult]) -> dict[str, list[cost.Point]]:
@@ -197,7 +208,7 @@ def _recovery_table(study: Study) -> Table:
         [pool.name, *(formats.percent(pool.curves.test_accuracy.mean[e - 1]) for e in epochs)]
         for pool in study.pools
     ]
-    return Table(["Test accuracy after epoch", *map(str, epochs)], rows)
+    return Table([f"Test {PRIMARY_NAMES[study.primary]} after epoch", *map(str, epochs)], rows)
 
 
 def _size_table(study: Study) -> Table:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..results.base import MIN_IMAGES, MIN_SEEDS, Interval
-from ..results.measures import BALANCED
+from ..results.measures import BALANCED, PRIMARY_NAMES
 from ..results.study import Judged, Study
 from . import formats, tuning
 from .grouping import grouped
@@ -13,7 +13,8 @@ MOST_IN_TURN = 4  # more pools than this are grouped by their verdicts
 
 def headline(study: Study) -> str:
     accuracies = {pool.name: pool.accuracy for pool in study.pools}
-    sentences = _sentences(accuracies, study.contrasts, f" on {study.data.name}")
+    measure = "" if study.primary == "accuracy" else f" {PRIMARY_NAMES[study.primary]}"
+    sentences = _sentences(accuracies, study.contrasts, f"{measure} on {study.data.name}")
     if balanced := study.measures.get(BALANCED):
         levels = {name: balanced.pools.get(name, Interval()) for name in accuracies}
         sentences += _sentences(levels, balanced.contrasts, " in balanced accuracy")
@@ -91,7 +92,7 @@ def _by_verdict(contrasts: list[Judged]) -> list[str]:
 
 def at_chance(study: Study) -> str:
     """Empty unless a run scored no better than always answering the commonest class."""
-    counts = {pool.name: len(pool.seeds_at_chance) for pool in study.pools}
+    counts = {pool.name: study.at_chance(pool) for pool in study.pools}
     if not any(counts.values()):
         return ""
     finished = sum(len(pool.accuracies) for pool in study.pools)

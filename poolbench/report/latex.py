@@ -6,6 +6,7 @@ import statistics
 import unicodedata
 from itertools import product
 
+from ..results.measures import MEASURE_TEXTS, PRIMARY_NAMES
 from ..results.suite import Cell, Column, ranked_pools
 from . import formats
 from .columns import texts_of
@@ -56,8 +57,10 @@ def as_latex(columns: list[Column]) -> str:
 
 
 def _caption(columns: list[Column]) -> list[str]:
+    measures = dict.fromkeys(PRIMARY_NAMES[column.primary] for column in columns)
     sentences = [
-        r"Test accuracy (\%), as the mean $\pm$ standard deviation over seeds. The best is bold.",
+        rf"Test {' or '.join(measures)} (\%), as the mean $\pm$ standard deviation over seeds.",
+        "The best is bold.",
         r"Against the baseline, with Holm's correction: $\uparrow$ better, $\downarrow$ worse,",
         "= the same, ? unclear.",
         escape(formats.margins_by_task({c.task: c.contrasts for c in columns})),
@@ -79,7 +82,10 @@ def _tabular(columns: list[Column], pools: list[str], is_suite: bool) -> str:
         header = [_wrapped(column.task, 58, r"\centering", "b") for column in columns]
         header += [r"\shortstack[r]{Added\\params}", "Time"]
     else:
-        header = [r"Accuracy (\%)", r"\shortstack[r]{Difference\\(95\% interval)}"]
+        header = [
+            rf"{MEASURE_TEXTS[columns[0].primary].title} (\%)",
+            r"\shortstack[r]{Difference\\(95\% interval)}",
+        ]
         header += ["Params", "FLOPs", "Time"]
     rows = []
     for pool in pools:

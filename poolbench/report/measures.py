@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from ..results.base import Interval
-from ..results.measures import BALANCED, MEASURE_TEXTS, MeasureText
+from ..results.measures import BALANCED, MEASURE_TEXTS, PRIMARY_NAMES, MeasureText
 from ..results.study import Judged, MeasureResult, Study
 from . import formats
 from .grouping import grouped
@@ -18,15 +18,18 @@ def with_texts(by_name: Mapping[str, Value]) -> dict[MeasureText, Value]:
 
 
 def further_measures(study: Study) -> dict[MeasureText, MeasureResult]:
-    """A study's own report shows balanced accuracy beside accuracy instead."""
-    return with_texts({name: result for name, result in study.measures.items() if name != BALANCED})
+    """A study's own report shows the primary measure and balanced accuracy first instead."""
+    first = BALANCED, study.primary
+    return with_texts(
+        {name: result for name, result in study.measures.items() if name not in first}
+    )
 
 
 def level_table(
-    accuracies: Mapping[str, Interval], measures: dict[MeasureText, MeasureResult]
+    accuracies: Mapping[str, Interval], measures: dict[MeasureText, MeasureResult], primary: str
 ) -> Table:
     """The measures stand beside plain accuracy, without which they mislead."""
-    header = ["Pool", "Test accuracy"]
+    header = ["Pool", f"Test {PRIMARY_NAMES[primary]}"]
     rows = [[pool, formats.percent(accuracy.mean)] for pool, accuracy in accuracies.items()]
     for measure, result in measures.items():
         header += [measure.title, *(f"At {strength:g}" for strength in result.strengths)]
@@ -36,7 +39,7 @@ def level_table(
                 row += [formats.percent(point.mean) for point in level.by_strength]
             else:
                 row += ["not measured", *[""] * len(result.strengths)]
-    if [*measures] == [MEASURE_TEXTS["accuracy"]]:  # which need not stand beside itself
+    if [*measures] == [MEASURE_TEXTS[primary]]:  # which need not stand beside itself
         header, *rows = ([name, *cells] for name, _, *cells in (header, *rows))
     return Table(header, rows)
 
@@ -54,7 +57,9 @@ def verdict_row(judged: Judged, difference: str = "Difference") -> dict[str, str
 
 
 def verdict_table(contrasts: Sequence[Judged], title: str) -> Table:
-    rows = [verdict_row(judged, f"Difference in {title.lower()}") for judged in contrasts]
+    rows = [
+        verdict_row(judged, f"Difference in {title[0].lower() + title[1:]}") for judged in contrasts
+    ]
     return Table.of(rows, text_columns=3)
 
 

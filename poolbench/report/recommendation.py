@@ -1,7 +1,7 @@
 """The first line of a comparison: which pool to use, and at what cost in time."""
 
 from ..results.base import Interval
-from ..results.measures import BALANCED
+from ..results.measures import BALANCED, PRIMARY_NAMES
 from ..results.study import Judged, PoolResult, Study
 from ..time_ratios import paired_ratio
 from . import formats
@@ -9,7 +9,7 @@ from . import formats
 
 def title(study: Study) -> str:
     best = _recommended(study)
-    if not best or len(best.seeds_at_chance) == len(best.accuracies) or not study.contrasts:
+    if not best or study.at_chance(best) == len(best.accuracies) or not study.contrasts:
         return "No recommendation"
     return f"{'Use' if best.verdict == 'better' else 'Keep'} {best.name}"
 
@@ -18,7 +18,7 @@ def recommendation(study: Study) -> str:
     best, judged = _recommended(study), study.by_candidate(study.contrasts)
     if not best:
         return f"{title(study)}: no run of the baseline finished."
-    if len(best.seeds_at_chance) == len(best.accuracies):
+    if study.at_chance(best) == len(best.accuracies):
         return f"{title(study)}: {best.name} is no better than chance."
     if not study.contrasts:
         return f"{title(study)}: {best.name} is the only pool."
@@ -26,7 +26,8 @@ def recommendation(study: Study) -> str:
         ends = " to ".join(
             formats.points(end or 0) for end in (won.difference.low, won.difference.high)
         )
-        gain = f"{formats.points(won.difference.mean or 0)} points ({ends})"
+        measure = "" if study.primary == "accuracy" else f" of {PRIMARY_NAMES[study.primary]}"
+        gain = f"{formats.points(won.difference.mean or 0)} points{measure} ({ends})"
         text = f"{title(study)}: {formats.marked(gain, won.broken_runs)}{_at_time(study, won)}."
         balanced = (
             study.measures[BALANCED].contrast_of(best.name) if BALANCED in study.measures else None

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from ..results.measures import BALANCED, MEASURE_FIGURES
+from ..results.measures import BALANCED, MEASURE_FIGURES, MEASURE_TEXTS, PRIMARY_NAMES
 from ..results.run import Run
 from ..results.score import Evaluation, Score
 from ..results.study import Curves
-from . import formats, pictures
+from . import formats, masks, pictures
 from .classes import MOST_LISTED
 from .comparison import settings_table
 from .figures.canvas import assign_looks
@@ -18,7 +18,9 @@ from .measures import with_texts
 
 
 def run_output(folder: Path) -> Output:
-    return Output(folder / "report.md", "run", figure_patterns("convergence", *pictures.FIGURES))
+    return Output(
+        folder / "report.md", "run", figure_patterns("convergence", masks.FIGURE, *pictures.FIGURES)
+    )
 
 
 def evaluation_output(report: Path) -> Output:
@@ -28,8 +30,9 @@ def evaluation_output(report: Path) -> Output:
 
 def headline(score: Score, data: str) -> str:
     accuracy = formats.percent_interval(score.accuracy_interval)
+    name = PRIMARY_NAMES[score.primary]
     tested = f"{formats.count(score.samples, 'test image')} of {data}"
-    sentences = [f"With {score.pool} and seed {score.seed}, accuracy is {accuracy} on {tested}."]
+    sentences = [f"With {score.pool} and seed {score.seed}, {name} is {accuracy} on {tested}."]
     if score.at_chance:
         sentences.append(
             "That is no better than chance: always answering the commonest class scores "
@@ -55,7 +58,8 @@ def headline(score: Score, data: str) -> str:
 def score_table(score: Score) -> Table:
     accuracy, loss = formats.percent_interval(score.accuracy_interval), formats.number(score.loss)
     row = [score.pool, accuracy, loss, f"{score.samples:,}", str(score.kept_epoch)]
-    return Table(["Pool", "Accuracy (95% interval)", "Loss", "Images", "Epoch kept"], [row])
+    title = MEASURE_TEXTS[score.primary].title
+    return Table(["Pool", f"{title} (95% interval)", "Loss", "Images", "Epoch kept"], [row])
 
 
 def write_run_report(
@@ -73,7 +77,13 @@ def write_run_report(
     looks = assign_looks([score.pool])
     if curves:
         panels = {"": {score.pool: curves}}
-        convergence(folder / "figures/convergence.png", panels, looks, run.spec.train.target)
+        convergence(
+            folder / "figures/convergence.png",
+            panels,
+            looks,
+            run.spec.train.target,
+            PRIMARY_NAMES[score.primary],
+        )
     pictured = {score.pool: run} if with_pictures else {}
     write_report(
         folder / "report.md",
@@ -81,9 +91,10 @@ def write_run_report(
         run=run,
         command=command,
         **_score_sections(score, run.data.name),
-        epochs=_epoch_table(run),
+        epochs=_epoch_table(run, PRIMARY_NAMES[score.primary]),
         settings=settings_table(run.spec.settings),
         with_figures=bool(curves),
+        masks=masks.draw_masks(folder / "figures", pictured),
         pictures=pictures.draw_pictures(folder / "figures", pictured, looks),
     )
 
@@ -91,13 +102,14 @@ def write_run_report(
 def write_evaluation(report: Path, score: Evaluation) -> None:
     score.write(report.with_suffix(".json"))
     classes, looks, figures = score.classes, assign_looks([score.pool]), report.parent / "figures"
-    confusions(figures / f"{report.stem}.png", {score.pool: score.confusion}, classes, looks)
+    if score.confusion:
+        confusions(figures / f"{report.stem}.png", {score.pool: score.confusion}, classes, looks)
     for measure, level in with_texts(score.measures).items():
         if measure.figure:
             points = {score.pool: [score.accuracy_interval, *level.by_strength]}
             path = figures / f"{report.stem}-{measure.figure}.png"
-            by_strength(path, level.strengths, {"": points}, looks)
-    counts = ([true, *map(str, row)] for true, row in zip(classes, score.confusion, strict=True))
+            by_strength(path, level.strengths, {"": points}, looks, PRIMARY_NAMES[score.primary])
+    counts = ([true, *map(str, row)] for true, row in zip(classes, score.confusion, strict=False))
     write_report(
         report,
         "evaluation",
@@ -119,16 +131,17 @@ def _score_sections(score: Score, data: str) -> dict[str, object]:
         [row.name, f"{row.samples:,}", *map(formats.percent, (row.precision, row.recall, row.f1))]
         for row in score.per_class
     ]
+    table = Table(["Class", "Images", "Precision", "Recall", "F1"], classes)
     return {
         "headline": headline(score, data),
         "table": score_table(score),
         "measures": measures,
         "levels": Table(["Measure", "Value (95% interval)"], levels),
-        "classes": Table(["Class", "Images", "Precision", "Recall", "F1"], classes),
+        "classes": table if score.confusion else masks.class_table({score.pool: score.per_class}),
     }
 
 
-def _epoch_table(run: Run) -> Table:
+def _epoch_table(run: Run, score: str) -> Table:
     parts = ["train", "validation", "test"] if run.data.validation else ["train", "test"]
     rows = []
     for epoch in run.epochs:
@@ -137,5 +150,5 @@ def _epoch_table(run: Run) -> Table:
             row.append(formats.number(getattr(epoch, f"{part}_loss")))
             row.append(formats.percent(getattr(epoch, f"{part}_accuracy")))
         rows.append([*row, formats.duration(epoch.seconds)])
-    header = [f"{part.capitalize()} {kind}" for part in parts for kind in ("loss", "accuracy")]
+    header = [f"{part.capitalize()} {kind}" for part in parts for kind in ("loss", score)]
     return Table(["Epoch", *header, "Training time"], rows)

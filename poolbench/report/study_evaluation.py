@@ -21,7 +21,7 @@ def study_evaluation_output(report: Path) -> Output:
 def write_study_evaluation(report: Path, found: StudyEvaluation) -> None:
     found.write(report.with_suffix(".json"))
     exports.write_csv(report.with_suffix(".csv"), rows(found))
-    measures, accuracies = with_texts(found.measures), found.measures["accuracy"].pools
+    measures, accuracies = with_texts(found.measures), found.measures[found.primary].pools
     if panels := {
         m.title: measured.contrasts for m, measured in measures.items() if measured.contrasts
     }:
@@ -35,7 +35,11 @@ def write_study_evaluation(report: Path, found: StudyEvaluation) -> None:
         stem=report.stem,
         judged=bool(panels),
         measures=[
-            (m, level_table(accuracies, {m: result}), verdict_table(result.contrasts, m.title))
+            (
+                m,
+                level_table(accuracies, {m: result}, found.primary),
+                verdict_table(result.contrasts, m.title),
+            )
             for m, result in measures.items()
         ],
     )
@@ -64,7 +68,7 @@ def table(found: StudyEvaluation) -> Table:
         return f"{level}, {formats.verdict(judged)}: {difference}"
 
     measures = with_texts(found.measures)
-    pools = found.measures["accuracy"].levels
+    pools = found.measures[found.primary].levels
     cells = [[pool, *(text(result, pool) for result in measures.values())] for pool in pools]
     return Table(["Pool", *(measure.title for measure in measures)], cells)
 

@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from ..config.tasks import task_folder
+from ..results.measures import PRIMARY_NAMES
 from ..results.suite import Cell, Column, Suite, ranked_pools
 from . import caveats, columns, exports, formats
 from .figures.canvas import assign_looks
@@ -27,6 +28,7 @@ def suite_output(folder: Path) -> Output:
 
 
 def write_suite(folder: Path, suite: Suite) -> None:
+    score = " or ".join(dict.fromkeys(PRIMARY_NAMES[column.primary] for column in suite.columns))
     suite.write(folder / SUITE)
     exports.write_tables(folder, csv_rows(suite), suite.columns)
     if contrasts := {column.task: column.contrasts for column in suite.columns if column.contrasts}:
@@ -34,11 +36,12 @@ def write_suite(folder: Path, suite: Suite) -> None:
     if points := {c.task: timed for c in suite.columns if (timed := _points(c))}:
         cost = "the network's forward time, over its time with max pooling"
         looks = assign_looks(ranked_pools(suite.columns))
-        accuracy_against_cost(folder / "figures/accuracy-cost.png", points, cost, looks)
+        accuracy_against_cost(folder / "figures/accuracy-cost.png", points, cost, looks, score)
     write_report(
         folder / "report.md",
         "suite",
         suite=suite,
+        score=score,
         headline=headline(suite),
         warnings=warnings(suite),
         notes=notes(suite),

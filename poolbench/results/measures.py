@@ -15,7 +15,23 @@ def _corruption(title: str, description: str) -> MeasureText:
 
 
 BALANCED = "balanced_accuracy"
+# By objective, the measure that a result's `accuracy` fields hold, and how a sentence names it.
+PRIMARY = {"classification": "accuracy", "segmentation": "miou"}
+PRIMARY_NAMES = {"accuracy": "accuracy", "miou": "mean IoU"}
 MEASURE_TEXTS = {
+    "miou": MeasureText(
+        "Mean IoU",
+        "Mean IoU sums each class's intersections and unions over the test set, and averages their "
+        "ratios over the classes.",
+    ),
+    "dice": MeasureText(
+        "Dice", "Dice is summed and averaged as mean IoU is. It is the F1 score of the pixels."
+    ),
+    "boundary_accuracy": MeasureText(
+        "Accuracy near boundaries",
+        "Accuracy near boundaries counts only the pixels within 2 of another class in the true "
+        "mask, where lost detail shows most.",
+    ),
     "accuracy": MeasureText(
         "Accuracy", "Accuracy is the share of test images that the kept weights get right."
     ),
@@ -27,14 +43,14 @@ MEASURE_TEXTS = {
     "consistency": MeasureText(
         "Consistency under shifts",
         "Consistency is the share of small shifts of a test image that leave the prediction "
-        "unchanged. Read it beside accuracy: a network that always answers one class is perfectly"
-        " consistent.",
+        "unchanged, or of a mask's pixels. Read it beside accuracy: a network that always answers "
+        "one class is perfectly consistent.",
     ),
     "deformed_accuracy": MeasureText(
         "Accuracy when deformed",
         "Accuracy when deformed is the mean over the strengths of a smooth elastic deformation, "
         "so it includes any lead on the plain images. A strength is how far a pixel typically "
-        "moves, as a share of the side.",
+        "moves, as a share of the side. Masks are deformed too, and scored by mean IoU.",
         "deformation",
     ),
     "noise": _corruption(

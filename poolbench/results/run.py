@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 RECORD, CONFIG, WEIGHTS, ARRAYS = "run.json", "config.yaml", "weights.pt", "arrays.npz"
 CHECKPOINT, SOURCE = "checkpoint.bin", "source"
 NO_ANSWER = -1  # the prediction where the scores are not finite, which is wrong for every label
+IGNORED = 255  # in a mask, a pixel that does not count
 
 Arrays = dict[str, np.ndarray]
 Status = Literal["running", "done", "diverged", "failed"]
@@ -60,6 +61,7 @@ class DataRecord(Model):
     leaks: list[list[str]] = []  # the ids of copies that the data's own splits share
     grouped_by: str | None = None  # where related images stay in one split, such as "column video"
     test_groups: int | None = None
+    objective: str = "classification"
 
 
 class Run(StoredModel):
@@ -153,11 +155,16 @@ class Run(StoredModel):
         return self.arrays["labels"]
 
     def predictions(self, epoch: int | None = None) -> np.ndarray:
-        """(images,): of the kept weights, or after `epoch`. An early stop keeps its last ones."""
+        """(images,): of the kept weights, or after `epoch`. An early stop keeps its last ones.
+
+        With masks it is (images, 3, classes): the pixels that were found, predicted, and true.
+        """
         return self.arrays["predictions"][min(epoch or self.kept.epoch, len(self.epochs)) - 1]
 
     def confusion(self, epoch: int | None = None) -> np.ndarray:
         """Counts by [true, predicted] class, of the kept weights or after `epoch`."""
+        if self.data.objective != "classification":
+            raise InputError("A run on masks stores no confusion matrix. See score.per_class.")
         return confusion(self.labels, self.predictions(epoch), len(self.data.classes))
 
     def weights(self) -> dict[str, "Tensor"]:

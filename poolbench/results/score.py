@@ -8,6 +8,7 @@ from pydantic import computed_field
 from . import migrations
 from .base import Interval, Model, StoredModel
 from .environment import Environment
+from .measures import PRIMARY
 from .run import Status
 
 CHANCE_MARGIN = 0.1  # a share of chance's distance from 0 or from 1, whichever is nearer
@@ -19,7 +20,7 @@ def chance_limit(chance: float) -> float:
 
 
 class ClassScore(Model):
-    """Precision, recall and F1 are None where their divisor is 0."""
+    """Precision, recall and F1 are None where their divisor is 0. With masks they are of pixels."""
 
     name: str
     samples: int
@@ -27,13 +28,18 @@ class ClassScore(Model):
     recall: float | None
     f1: float | None
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def iou(self) -> float | None:
+        return self.f1 and self.f1 / (2 - self.f1)
+
     @classmethod
-    def of_each(cls, labels: np.ndarray, confusion: np.ndarray, classes: list[str]) -> list[Self]:
+    def of_each(cls, counts: np.ndarray, classes: list[str]) -> list[Self]:
+        """`counts` are those of `Objective.class_counts`."""
+
         def share(part: int, whole: int) -> float | None:
             return float(part / whole) if whole else None
 
-        present = np.bincount(labels, minlength=len(classes))
-        counts = zip(classes, confusion.diagonal(), confusion.sum(0), present, strict=True)
         return [
             cls(
                 name=name,
@@ -42,13 +48,14 @@ class ClassScore(Model):
                 recall=share(hits, true),
                 f1=share(2 * hits, predicted + true),
             )
-            for name, hits, predicted, true in counts
+            for name, hits, predicted, true in zip(classes, *counts, strict=True)
         ]
 
 
-def majority_share(per_class: list[ClassScore]) -> float:
-    """Chance: the accuracy of always answering the commonest class of the test set."""
-    return max(row.samples for row in per_class) / sum(row.samples for row in per_class)
+def chance_score(per_class: list[ClassScore], objective: str) -> float:
+    """Of always answering the commonest class of the test set."""
+    counts = [row.samples for row in per_class if row.samples] or [1]
+    return max(counts) / sum(counts) / (len(counts) if PRIMARY[objective] == "miou" else 1)
 
 
 class Level(Interval):
@@ -83,11 +90,18 @@ class Score(Model):
     per_class: list[ClassScore]
     confusion: list[list[int]]
     measures: dict[str, Level] = {}  # by name, those other than accuracy
+    objective: str = "classification"
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def primary(self) -> str:
+        """The measure that `accuracy` holds."""
+        return PRIMARY[self.objective]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def chance(self) -> float:
-        return majority_share(self.per_class)
+        return chance_score(self.per_class, self.objective)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

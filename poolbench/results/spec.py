@@ -94,9 +94,13 @@ class Pool(Model):
         sizes = {"kernel": kernel, "stride": stride, "padding": padding}
         return self.model_copy(update=sizes | {"ceil_mode": site.ceil_mode})
 
-    def build(self, channels: int, reference: bool = False) -> nn.Module:
+    def build(
+        self, channels: int, reference: bool = False, return_indices: bool = False
+    ) -> nn.Module:
         entry = POOLS[self.name]
-        create = partial(entry.create, channels, self.windows, self.all_options, reference)
+        create = partial(
+            entry.create, channels, self.windows, self.all_options, reference, return_indices
+        )
         return build_unshared(create) if self.source else create()
 
 

@@ -13,9 +13,10 @@ from . import migrations
 from .base import Interval, Model, StoredModel, Verdict, json_key, omitted_if_none, with_ends
 from .environment import Environment
 from .gate import AccuracyGate
+from .measures import PRIMARY
 from .profile import Clock, Profile
 from .run import DataRecord, Status, count_broken
-from .score import ClassScore, Level, StoredEvaluation, chance_limit, majority_share
+from .score import ClassScore, Level, StoredEvaluation, chance_limit, chance_score
 from .spec import Differences, Settings
 
 BrokenRuns = dict[str, int]  # how many have the status "diverged", and how many "failed"
@@ -107,15 +108,20 @@ class SeedResult(Model):
     loss: float | None = None
     accuracy: float | None = omitted_if_none()
     correct: str | None = omitted_if_none()  # a bit for each test image, in base64
+    scores: str | None = omitted_if_none()  # or else a float32 for each, in base64
 
     @staticmethod
-    def pack(correctness: np.ndarray) -> str:
-        return base64.b64encode(np.packbits(correctness > 0).tobytes()).decode()
+    def pack(scores: np.ndarray) -> dict[str, str]:
+        if np.isin(scores, (0, 1)).all():
+            return {"correct": base64.b64encode(np.packbits(scores > 0).tobytes()).decode()}
+        return {"scores": base64.b64encode(scores.astype("<f4").tobytes()).decode()}
 
     def correctness(self, images: int) -> np.ndarray:
-        assert self.correct is not None
-        bits = np.frombuffer(base64.b64decode(self.correct), np.uint8)
-        return np.unpackbits(bits, count=images).astype(float)
+        """Each test image's score. Their mean is `accuracy`."""
+        packed = base64.b64decode(self.correct or self.scores or "")
+        if self.scores:
+            return np.frombuffer(packed, "<f4").astype(float)
+        return np.unpackbits(np.frombuffer(packed, np.uint8), count=images).astype(float)
 
 
 class Band(Model):
@@ -191,12 +197,6 @@ class PoolResult(Model):
     @property
     def broken_runs(self) -> BrokenRuns:
         return count_broken(run.status for seed in self.seeds for run in seed.runs)
-
-    @property
-    def seeds_at_chance(self) -> list[int]:
-        """Those that scored no better than always answering the commonest class."""
-        limit = chance_limit(majority_share(self.per_class)) if self.per_class else 0
-        return [s.seed for s in self.seeds if s.accuracy is not None and s.accuracy <= limit]
 
 
 class TriedSetting(Model):
@@ -289,7 +289,19 @@ class Study(StoredModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def chance(self) -> float | None:
-        return next((majority_share(p.per_class) for p in self.pools if p.per_class), None)
+        scored = (pool.per_class for pool in self.pools if pool.per_class)
+        return next((chance_score(per_class, self.objective) for per_class in scored), None)
+
+    def at_chance(self, pool: PoolResult) -> int:
+        """How many of its seeds scored no better than always answering the commonest class."""
+        limit = chance_limit(self.chance or 0)
+        return sum(score <= limit for score in pool.accuracies)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def primary(self) -> str:
+        """The measure that the verdicts are on, and that the fields named `accuracy` hold."""
+        return PRIMARY[self.objective]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -312,7 +324,11 @@ class StudyEvaluation(StoredEvaluation):
     name: str
     samples: int
     margin: float | None
-    measures: dict[str, MeasureResult]  # by name, accuracy first
+    measures: dict[str, MeasureResult]  # by name, the primary one first
+
+    @property
+    def primary(self) -> str:
+        return next(iter(self.measures))
 
     @classmethod
     def migrate(cls, stored: dict[str, Any]) -> None:

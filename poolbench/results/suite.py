@@ -41,6 +41,7 @@ class Column(Model):
     test_images: int
     data_digest: str | None = None  # by which another copy of the data is known
     environment: Environment
+    primary: str = "accuracy"  # the measure of its cells
 
     @classmethod
     def of(
@@ -68,6 +69,7 @@ class Column(Model):
             test_images=study.data.test,
             data_digest=data_digest,
             environment=study.environments[0],
+            primary=study.primary,
         )
 
     @property

@@ -86,7 +86,7 @@ class Comparison:
         recipes = {variant.name: variant.recipe for variant in variants}
         subjects, first = [variant.subject for variant in variants], variants[0].runs[0]
         contrasts = choose_contrasts([s.pool for s in subjects], config, versus, recipes)
-        check_named_classes(config.report, first.data.classes)
+        check_named_classes(config.report, first.data.classes, first.data.objective)
         if first.given_target and "target" not in config.train.model_fields_set:
             config = config.model_copy(update={"train": first.spec.train})
         untimed = {}

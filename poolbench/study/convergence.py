@@ -49,10 +49,8 @@ def history(runs: list[Run], field: str, epochs: int) -> np.ndarray:
     return np.average(padded, axis=0, weights=[run.data.test for run in runs])
 
 
-def derived_target(baseline: list[SeedRuns]) -> float:
+def derived_target(baseline: list[SeedRuns], chance: float) -> float:
     """Just under the baseline's own accuracy, in tenths of a point, and always above chance."""
-    labels = baseline[0].labels
-    chance = np.bincount(labels).max() / len(labels)
     accuracy = np.mean([seed.correctness().mean() for seed in baseline])
     near_baseline = math.floor(1000 * (chance + TARGET_SHARE * (accuracy - chance)))
     return min(max(near_baseline, math.floor(round(1000 * chance_limit(chance), 6)) + 1) / 1000, 1)

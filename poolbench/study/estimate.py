@@ -6,7 +6,7 @@ from functools import partial
 
 from ..data.tensors import MOST_RESIZED
 from ..executors import Progress
-from ..measures import MEASURES
+from ..measures import stored_measures
 from ..plugins import Plugins, reload_plugins
 from ..results.spec import Pool, RunSpec
 from ..training.trial_steps import TrialSteps
@@ -66,7 +66,8 @@ def training_seconds(experiment: Experiment, steps: list[Step], place: Placement
     def seconds(step: Step) -> float:
         train, predict = futures[step.job.spec.pool.label].result()
         epoch = train * len(splits.train) + predict * (len(splits.validation) + len(splits.test))
-        passes = sum(measure.passes for measure in MEASURES) * step.job.spec.train.robustness
+        stored = stored_measures(experiment.dataset.objective, step.job.spec.train.robustness)
+        passes = sum(measure.passes for measure in stored)
         measures = predict * len(splits.test) * passes
         return epoch * (step.job.spec.train.epochs - step.epochs_done) + measures
 

@@ -99,7 +99,8 @@ def judge_answers(
         tables["other tasks"] = [Difference("", "", None, p=p) for p in known]
         verdicts = judge_together(tables, margin, study.other_contrasts * len(scores) - len(known))
         results |= {name: scores[name].result(verdicts[name]) for name in scores}
-    return {name: result for name, result in results.items() if result.pools}
+    named = {study.primary: results.pop(ACCURACY.name)} | results
+    return {name: result for name, result in named.items() if result.pools}
 
 
 def _answer(

@@ -63,8 +63,8 @@ class Experiment:
         shape = image_shape(dataset, config.data)
         for pool in {setting.pool.label: setting.pool for setting in settings}.values():
             layout = "nchw" if config.train.layout == "auto" else config.train.layout
-            validate_in_network(config.model, pool, shape, device, layout)
-        check_named_classes(config.report, dataset.classes)
+            validate_in_network(config.model, pool, shape, device, layout, dataset.objective)
+        check_named_classes(config.report, dataset.classes, dataset.objective)
         splits, *_ = (
             split(dataset, config.data, config.seeds[0], f) for f in config.data.each_fold
         )
@@ -199,7 +199,9 @@ def _check_repeatable(data: DataConfig, expected_hash: str, plugins: Plugins) ->
         executor.stop()
 
 
-def check_named_classes(config: ReportConfig, classes: list[str]) -> None:
+def check_named_classes(config: ReportConfig, classes: list[str], objective: str) -> None:
+    if objective != "classification" and (config.pairs or config.groups or config.epochs):
+        raise InputError("report: pairs, groups and epochs are for classification. Drop them.")
     for key, lists, nothing in (
         ("report.pairs", config.pairs, "[]"),
         ("report.groups", list(config.groups.values()), "{}"),

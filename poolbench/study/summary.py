@@ -13,10 +13,12 @@ from ..config.schema import Config
 from ..measures import ACCURACY, AREA_UNDER_CURVE, MEASURES
 from ..measures.base import Answers
 from ..measures.scoring import Answered
+from ..objectives import CLASSIFICATION, OBJECTIVES, Objective
 from ..results.base import ALPHA, Verdict, finite
+from ..results.measures import PRIMARY
 from ..results.profile import Clock, Profile
 from ..results.run import Run, count_broken
-from ..results.score import ClassScore
+from ..results.score import ClassScore, chance_score
 from ..results.spec import differences
 from ..results.study import (
     Contrast,
@@ -34,7 +36,7 @@ from ..time_ratios import in_faster_layouts, summed
 from ..timing.cases import Case
 from ..verdicts.power import POWER
 from ..verdicts.scores import Scores
-from .classes import ClassAnalysis, summed_confusion
+from .classes import ClassAnalysis
 from .convergence import curves, derived_target, late_fall, time_to_target
 from .variants import SeedRuns, Variant, scores_of
 
@@ -106,11 +108,16 @@ def summarise(
         )
     ]
 
+    objective = OBJECTIVES[runs[0].data.objective]
+    per_class = {v.name: _per_class(v, objective) for v in variants if v.finished}
     target, baseline = config.train.target, None
     if target is None:
         candidates = (*(by_name[name] for _, name in task.contrasts), *variants)
         baseline = next((variant for variant in candidates if variant.finished), None)
-        target = derived_target([*baseline.finished.values()]) if baseline else 1.0
+        target = 1.0
+        if baseline:
+            chance = chance_score(per_class[baseline.name], objective.name)
+            target = derived_target([*baseline.finished.values()], chance)
 
     def describe(variant: Variant) -> PoolResult:
         seeds = list(variant.finished.values())
@@ -131,19 +138,21 @@ def summarise(
             late_fall=late_fall([run for seed in seeds for run in seed.runs]),
             seconds_per_epoch=statistics.median(seconds) if seconds else None,
             curves=curves([seed.runs for seed in seeds], epochs),
-            per_class=_per_class(variant) if seeds else None,
+            per_class=per_class.get(variant.name),
             settings=variant.settings,
             seeds=[*map(_describe_seed, variant.seeds)],
             cost=_cost(variant, timing, config),
         )
 
     measures = {m.name: task.scores[m.name].result(verdicts[m.name]) for m in MEASURES}
+    if (primary := PRIMARY[objective.name]) != ACCURACY.name:
+        measures = {primary: task.scores[ACCURACY.name].result(verdicts[ACCURACY.name])} | measures
     classes = ClassAnalysis(variants, task.contrasts, task.answered, epochs, margin)
     return Study(
         name=task.name,
         description=config.description,
         command=command,
-        objective=Answers.objective.name,
+        objective=objective.name,
         data=StudyData(**dict(variants[0].seeds[0].data), folds=task.answered.folds),
         pretrained=bool(runs[0].spec.model.pretrained),
         sites=runs[0].sites,
@@ -163,7 +172,7 @@ def summarise(
         measures={name: result for name, result in measures.items() if result.pools},
         tuning=task.tuning,
         pairs=classes.pairs(config.report),
-        snapshots=classes.snapshots(config.report),
+        snapshots=classes.snapshots(config.report) if objective is CLASSIFICATION else [],
         environments=list(dict.fromkeys(run.environment for run in runs)),
         untimed=timing.untimed,
         profile=timing.profile,
@@ -198,9 +207,10 @@ def _describe_contrast(
     )
 
 
-def _per_class(variant: Variant) -> list[ClassScore]:
-    labels = np.concatenate([seed.labels for seed in variant.finished.values()])
-    return ClassScore.of_each(labels, summed_confusion(variant), variant.runs[0].data.classes)
+def _per_class(variant: Variant, objective: Objective) -> list[ClassScore]:
+    seeds, classes = variant.finished.values(), variant.runs[0].data.classes
+    counts = [objective.class_counts(s.predictions(), s.labels, len(classes)) for s in seeds]
+    return ClassScore.of_each(np.sum(counts, axis=0), classes)
 
 
 def _cost(variant: Variant, timing: Timing, config: Config) -> Cost:
@@ -246,5 +256,5 @@ def _describe_seed(seed: SeedRuns) -> SeedResult:
         runs=runs,
         accuracy=float(seed.correctness().mean()),
         loss=finite(seed.losses().mean(dtype=np.float64)),
-        correct=SeedResult.pack(seed.correctness()),
+        **SeedResult.pack(seed.correctness()),
     )

@@ -13,7 +13,7 @@ from ..config.schema import TrainConfig
 from ..data.tensors import Batches
 from ..data.transforms import augment, random_resized_crop
 from ..devices import autocast
-from ..measures.predicting import answer, loss_and_accuracy
+from ..measures.predicting import Outcome, Predictor
 from ..models.base import Network
 from ..pooling.copying import copy_module
 from ..results.base import finite
@@ -43,18 +43,28 @@ def epoch_batches(
     batches: Batches, config: TrainConfig, seed: int, epoch: int, allow_one_image: bool
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Shuffled and augmented. Unless it is allowed, a last batch of one joins the one before."""
-    generator = None
-    if config.flip or config.crop or config.resized_crop:
-        generator = torch.Generator(batches.device)
-        generator.manual_seed(stream_seed(seed, "augmentation", epoch))
-    left, shuffled = len(batches), batches.shuffled(stream_seed(seed, "order", epoch))
-    for x, labels in shuffled:
+    generator = torch.Generator(batches.device)
+    generator.manual_seed(stream_seed(seed, "augmentation", epoch))
+
+    def augmented(x: Tensor, mode: str) -> Tensor:
+        if config.resized_crop:
+            x = random_resized_crop(x, config.resized_crop, generator, mode)
+        return augment(x, config.flip, config.crop, generator)
+
+    left, shuffled = len(batches), batches.in_order(_order(batches, seed, epoch))
+    for x, targets in shuffled:
         left -= len(x)
         if left == 1 < len(x) and not allow_one_image:
-            x, labels = map(torch.cat, zip((x, labels), next(shuffled), strict=True))
-        if generator and config.resized_crop:
-            x = random_resized_crop(x, config.resized_crop, generator)
-        yield augment(x, config.flip, config.crop, generator) if generator else x, labels
+            x, targets = map(torch.cat, zip((x, targets), next(shuffled), strict=True))
+        if batches.read_masks:  # which take the same random numbers as their pictures
+            state = generator.get_state()
+            targets = augmented(targets[:, None].float(), "nearest")[:, 0].long()
+            generator.set_state(state)
+        yield augmented(x, "bilinear"), targets
+
+
+def _order(batches: Batches, seed: int, epoch: int) -> Tensor:
+    return batches.shuffled_order(stream_seed(seed, "order", epoch))
 
 
 def train_epoch(
@@ -64,28 +74,27 @@ def train_epoch(
     config: TrainConfig,
     seed: int,
     epoch: int,
-) -> Tensor:
-    """One pass. Returns the mean loss and the accuracy on the device, without synchronising."""
+) -> list[tuple[Tensor, Tensor]]:
+    """One pass. Returns each batch's records and losses on the device, without synchronising."""
     network.train()
     network.start_epoch(seed, epoch, batches.device)
-    all_scores, all_labels, seen = [], [], 0
-    for x, labels in epoch_batches(batches, config, seed, epoch, network.trains_on_one_image):
+    objective, answered, seen = network.objective, [], 0
+    for x, targets in epoch_batches(batches, config, seed, epoch, network.trains_on_one_image):
         start, end = (epoch - 1 + done / len(batches) for done in (seen, seen + len(x)))
         seen, rate = seen + len(x), learning_rate(config, epoch) * step_factor(config, start, end)
         for group in optimizer.param_groups:
             group["lr"] = rate * group["factor"]
         with autocast(batches.device, config.precision):
-            scores = network(x)  # (batch, classes)
-            loss = network.objective.loss(scores, labels, config.label_smoothing)
+            outputs = network(x)
+            loss = objective.loss(outputs, targets, config.label_smoothing)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        all_scores.append(scores.detach())
-        all_labels.append(labels)
-
-    scores, labels = torch.cat(all_scores).float(), torch.cat(all_labels)
-    right = network.objective.predict(scores) == labels
-    return torch.stack([network.objective.loss(scores, labels), right.float().mean()])
+        outputs = outputs.detach()
+        answered.append(
+            (objective.record(outputs, targets), objective.item_losses(outputs, targets))
+        )
+    return answered
 
 
 @dataclass
@@ -104,11 +113,8 @@ class Training:
     kept_losses: Tensor = field(default_factory=lambda: torch.empty(0))  # on the test set
 
     def __post_init__(self) -> None:
-        shuffled = self.train.shuffled(stream_seed(self.seed, "statistics"))
-        self.network.fit_to(x for x, _ in shuffled)
+        self.network.fit_to(x for x, _ in self.train.in_order(_order(self.train, self.seed, 0)))
         self.optimizer = make_optimizer(self.network, self.config, self.head)
-        self.validation_labels = self.validation.labels.cpu().numpy()
-        self.test_labels = self.test.labels.cpu().numpy()
 
     @property
     def diverged(self) -> bool:
@@ -142,34 +148,39 @@ class Training:
             trained = train_epoch(
                 self.network, self.optimizer, self.train, config, self.seed, number
             )
-        answers = [
-            answer(self.network, part, config.precision, self.seed)
-            for part in (self.validation, self.test)
-        ]
-        results = torch.cat([trained[:, None], *answers], dim=1).cpu().numpy()  # the only sync
-        trained_on, validated, tested = np.split(results, [1, 1 + len(self.validation)], axis=1)
-
-        validation = (
-            loss_and_accuracy(validated, self.validation_labels) if validated.size else (None, None)
-        )
-        test = loss_and_accuracy(tested, self.test_labels)
+        order = _order(self.train, self.seed, number)
+        train = self._loss_and_score(Outcome.of(trained), self.train.labels.cpu()[order])
+        validation: tuple[float | None, float | None] = None, None
+        if len(self.validation):
+            validation = self._loss_and_score(
+                self._predict(self.validation), self.validation.labels
+            )
+        tested = self._predict(self.test)
+        test = self._loss_and_score(tested, self.test.labels)
         epoch = Epoch(
             epoch=number,
             lr=learning_rate(config, number) * step_factor(config, number - 1, number),
             seconds=stopwatch.seconds(),
-            train_loss=finite(trained_on[0, 0]),
-            train_accuracy=float(trained_on[1, 0]),
+            train_loss=train[0],
+            train_accuracy=train[1],
             validation_loss=validation[0],
             validation_accuracy=validation[1],
             test_loss=test[0],
             test_accuracy=test[1],
         )
         self.epochs.append(epoch)
-        self.predictions.append(torch.from_numpy(tested[0]).int())
+        self.predictions.append(torch.from_numpy(tested.records))
         if self._improves(epoch):
-            self.kept_epoch, self.kept_losses = number, torch.tensor(tested[1])
+            self.kept_epoch, self.kept_losses = number, torch.tensor(tested.losses)
             self.kept_weights = copy.deepcopy(self.network.state_dict())
         return epoch
+
+    def _predict(self, part: Batches) -> Outcome:
+        return Predictor(self.network, part, self.config.precision, self.seed).predict()
+
+    def _loss_and_score(self, outcome: Outcome, labels: Tensor) -> tuple[float | None, float]:
+        scores = self.network.objective.item_scores(outcome.records, labels.cpu().numpy())
+        return finite(outcome.losses.mean(dtype=np.float64)), float(scores.mean())
 
     def _improves(self, epoch: Epoch) -> bool:
         if not self.kept_epoch or not len(self.validation):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..config.schema import TrainConfig
 
-MUON_MOMENTUM = 0.6
+MUON_MOMENTUM = 0.8
 NEWTON_SCHULZ_STEPS = 3
 ADAM_UPDATE_SIZE = 0.2  # the usual root mean square of its updates, at a rate of 1
 

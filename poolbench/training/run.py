@@ -15,7 +15,7 @@ from ..data.splits import Splits, split
 from ..data.tensors import Batches, image_shape
 from ..devices import prepare
 from ..errors import InputError, RunError
-from ..measures import MEASURES
+from ..measures import stored_measures
 from ..measures.base import Measure
 from ..measures.predicting import Predictor
 from ..models import build_network, head_keys
@@ -24,6 +24,7 @@ from ..models.pool_validation import check_against_reference, passes_gradient
 from ..models.probe import changes_since_probe
 from ..models.sites import describe_sites, pool_sites
 from ..models.weights import describe_origin
+from ..objectives import OBJECTIVES
 from ..plugins import Plugins
 from ..pooling.arguments import memory_format
 from ..results.checkpoint import Checkpoint
@@ -34,6 +35,7 @@ from ..storage import locked
 from .cost import count_flops, peak_step_bytes
 from .feature_maps import sample_feature_maps, trace
 from .loop import Training
+from .mask_samples import sample_masks
 from .tensorboard import curve_writer
 
 OnEpoch = Callable[[RunSpec, Epoch], None]
@@ -98,6 +100,7 @@ def initial_network(run: Run, device: torch.device, pretrained: bool = True) -> 
     if pretrained and spec.library and describe_origin(spec.model) != spec.library:
         raise RunError(f"The plan saw {spec.library}, and this is {describe_origin(spec.model)}.")
     network = build_network(spec.model, spec.pool, shape, classes, spec.seed, pretrained)
+    network.objective = OBJECTIVES[run.data.objective]
     layout = memory_format(spec.train.layout == "channels_last")
     return network.to(device, memory_format=layout)  # type: ignore[call-overload]
 
@@ -105,7 +108,7 @@ def initial_network(run: Run, device: torch.device, pretrained: bool = True) -> 
 def predict_measures(
     network: Network, test: Batches, image_seeds: np.ndarray, spec: RunSpec, measures: list[Measure]
 ) -> Arrays:
-    predictor = Predictor(network, test, image_seeds, spec.train.precision, spec.seed)
+    predictor = Predictor(network, test, spec.train.precision, spec.seed, image_seeds)
     return {name: array for m in measures for name, array in m.predict(predictor).items()}
 
 
@@ -142,6 +145,7 @@ def _start(job: Job, dataset: Dataset, splits: Splits, device: str) -> Run:
         untrained=splits.untrained(dataset),
         grouped_by=dataset.groups.by if dataset.groups else None,
         test_groups=dataset.count_groups(splits.test),
+        objective=dataset.objective,
     )
     sites, left_alone = describe_sites(job.spec.model, data.image_shape)
     run = Run(
@@ -197,9 +201,18 @@ def _train(run: Run, dataset: Dataset, splits: Splits, on_epoch: Callable[[Epoch
         "learnt": np.unique(dataset.marks(np.concatenate([splits.train, splits.validation]))),
         **dataset.groups_of(splits.test),
         **predict_measures(
-            network, test, dataset.digests(splits.test), spec, MEASURES * config.robustness
+            network,
+            test,
+            dataset.digests(splits.test),
+            spec,
+            stored_measures(dataset.objective, config.robustness),
         ),
         **(sample_feature_maps(network, test) if network.pools else {}),
+        **(
+            sample_masks(Predictor(network, test, config.precision, spec.seed))
+            if dataset.masks
+            else {}
+        ),
     }
     # From the initial network, since a trained layer may hold tensors that cannot be copied.
     x, labels = next(iter(train))

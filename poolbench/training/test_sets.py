@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from pathlib import PurePosixPath
 
@@ -69,6 +69,8 @@ def load_test_set(run: Run, source: str | None) -> TestSet:
         if dataset.hash_of(rows) == run.data.test_hash:
             return TestSet(dataset, rows, is_own=True)
 
+    if dataset.objective != run.data.objective:
+        raise InputError(f"--data: {dataset.name} is not for {run.data.objective}, as the run is.")
     classes = run.data.classes
     try:
         places = np.array(find_classes(dataset.classes, classes, "--data"))
@@ -78,7 +80,7 @@ def load_test_set(run: Run, source: str | None) -> TestSet:
             f"--data: {dataset.name} has classes that the run does not know "
             f"({', '.join(unknown[:5])}). Give data whose classes are among: {', '.join(classes)}."
         ) from None
-    dataset = replace(dataset, labels=places[dataset.labels], classes=classes)
+    dataset = dataset.relabelled(places, classes)
     is_test = dataset.own_test
     return TestSet(
         dataset, np.arange(len(dataset)) if is_test is None else np.flatnonzero(is_test), False

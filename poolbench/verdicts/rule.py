@@ -80,7 +80,7 @@ def judge_together(
             margin=used,
             verdict=found,
             broken_runs=difference.broken_runs,
-            needs=unclear and needs(unclear, contrasts, used),
+            needs=needs(unclear, contrasts, used) if unclear else None,
             limited_by_test_set=bool(
                 unclear
                 and max_seeds

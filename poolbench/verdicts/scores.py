@@ -39,6 +39,7 @@ class Scores:
     weights: np.ndarray | None = None  # (items,) with a mean of 1
     strengths: Sequence[float] = ()
     highest: float = 1.0  # that a score can be; the lowest is 0
+    are_shares: bool = True  # of right answers, and not the pseudo-values of a ratio
 
     def level(self, pool: str) -> Level:
         if not self.by_pool.get(pool):
@@ -98,6 +99,8 @@ class Scores:
             return Interval()
         if estimate.can_judge or math.isinf(self.highest):
             return estimate.interval(0.0, self.highest)
+        if not self.are_shares and len(table) == 1:  # twice the one seed has no spread over seeds
+            return self._level(table.repeat(2, axis=0))
         # With too few seeds or items, the interval covers the test set alone, by Kish's count.
         sizes = np.ones(table.shape[1]) if self.weights is None else self.weights
         if self.sampling.groups is not None:

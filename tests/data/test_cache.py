@@ -174,7 +174,14 @@ def noise():
 
 def served(batches):
     chosen = batches.images[[3, 1]].cpu()
-    return [chosen, *(t.cpu() for batch in [*batches, *batches.shuffled(5)] for t in batch)]
+    return [
+        chosen,
+        *(
+            t.cpu()
+            for batch in [*batches, *batches.in_order(batches.shuffled_order(5))]
+            for t in batch
+        ),
+    ]
 
 
 @pytest.mark.parametrize("shape", [(3, 8, 8), (1, 6, 6)])
@@ -197,7 +204,7 @@ def test_neither_decoding_nor_an_epoch_holds_all_images(noise, monkeypatch):
     tracemalloc.start()
     dataset = load(noise, size=400)
     batches = Batches.of(dataset, np.arange(40), (3, 400, 400), 2, CPU, "nchw")
-    seen = sum(len(x) for x, _ in batches.shuffled(0))
+    seen = sum(len(x) for x, _ in batches.in_order(batches.shuffled_order(0)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert seen == 40 and peak < dataset.images.nbytes / 3

@@ -13,6 +13,7 @@ from .cub import read_cub
 from .idx import read_idx
 from .kylberg import read_kylberg
 from .label_table import read_label_table, read_label_tables_in_folder
+from .mask_folders import read_mask_folders
 from .npz import read_npz
 from .parquet import read_parquet
 
@@ -25,6 +26,7 @@ FOLDER_READERS: list[Reader] = [  # the first that knows the folder reads it
     read_cub,
     read_kylberg,
     read_parquet,
+    read_mask_folders,
     read_label_tables_in_folder,
     read_class_folders,
     read_npz,

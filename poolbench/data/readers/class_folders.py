@@ -4,19 +4,16 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
 from itertools import chain, combinations
 from pathlib import Path
 
 from ...errors import InputError
-from ..dataset import PART_NAMES, Dataset, Part, caseless
+from ..dataset import Dataset, Part, caseless
 from ..listing import PART_WORD, Listing, part_named, part_of, words_of
 from ..picture_files import PictureFiles, left_out_notes
 from ..request import Request
 
 ByName = dict[str, list[str]]
-
-_MASKS = r"masks?|annot(ation)?s?|labels?|gt|groundtruths?|trimaps?|segmentation(s|class|masks?)?"
 
 
 def read_class_folders(request: Request) -> Dataset | None:
@@ -25,8 +22,6 @@ def read_class_folders(request: Request) -> Dataset | None:
 
 
 def find_class_folders(request: Request) -> PictureFiles | None:
-    if not request.options.classes:
-        _refuse_masks(request.folder, request.listing.pictures)
     wrappers, groups = "", _grouped(request.listing.pictures)
     while len(groups) == 1:  # a wrapper, as unpacking leaves
         [(name, below)] = groups.items()
@@ -47,31 +42,6 @@ def find_class_folders(request: Request) -> PictureFiles | None:
     pictures = [file.removeprefix(wrappers) for file in request.listing.pictures]
     notes = left_out_notes(Listing(pictures, request.listing.others), files, "in no class's folder")
     return PictureFiles(folder.name, folder, files, parts, notes=notes)
-
-
-def _refuse_masks(folder: Path, pictures: list[str]) -> None:
-    """A mask has its picture's name, and is in a folder such as masks or ends as in _mask."""
-    is_mask_folder = cache(
-        lambda path: any(
-            re.fullmatch(f"({'|'.join(PART_NAMES)})?({_MASKS})", re.sub("[^a-z]", "", name))
-            for name in path.split("/")
-        )
-    )
-    masks, others = {}, set()
-    for file in pictures:
-        path, _, name = file.lower().rpartition("/")
-        stem, has_ending = re.subn(f"[-_ ]({_MASKS})$", "", name.rpartition(".")[0])
-        if has_ending or is_mask_folder(path):
-            masks[file] = stem
-        else:
-            others.add(stem)
-    paired = [file for file, stem in masks.items() if stem in others]
-    if 4 * len(paired) > len(pictures):
-        raise InputError(
-            f"data.source: {folder} holds pictures with their masks, such as {paired[0]}, and "
-            "segmentation is not supported. Give a folder of pictures for each class, without "
-            "masks. If these folders are classes, list them in data.classes."
-        )
 
 
 def _are_split_names(names: Iterable[str]) -> bool:

@@ -7,6 +7,7 @@ import random
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -21,14 +22,16 @@ from ...errors import InputError
 from ...plugins import user_traceback
 from ...plugins.registry import Registered
 from ...results.rendering import Rendering
+from ...results.run import IGNORED
 from ...seeding import seed_globally
 from ...storage import checksum
 from ..cache import CacheFile, Decoded, DecodedImage, cached_images
 from ..dataset import PART_NAMES, Dataset, Part
 from ..decoding import decoded_image, pixel_fingerprint
 from ..groups import group_ids
+from ..masks import cached_masks
 from ..rendering import channels_of, choose_rendering, needs_of, picture_of, render
-from ..request import Options
+from ..request import AUTO_PIXELS, AUTO_PIXELS_WITH_MASKS, Options
 from ..resizing import MAX_PIXELS
 from ..rows import (
     OVERSHOOT,
@@ -77,6 +80,7 @@ def read_registered(entry: Registered, options: Options) -> Dataset:
     usual = next((items[None] for items in named.values() if items[None]), [])
     rendering, needs, channels = options.rendering or Rendering(), {}, {}
     names: dict[Part | None, list[str]] = {}
+    masks: dict[Row, bytes | None] = {}  # their fingerprints
     used_columns: dict[Part | None, Columns | None] = {}
 
     def read(part: Part | None, index: int) -> tuple[tuple[Row, bytes], Image.Image]:
@@ -87,7 +91,9 @@ def read_registered(entry: Registered, options: Options) -> Dataset:
             # Each split's own names where it has them, since an ImageFolder numbers only its own.
             names[part] = (columns and named[part].get(columns.label)) or named[part][None] or usual
             picture = _picture(image)
-            row = Row(part, index, class_of(label, names[part], part), group)
+            mask = _mask(label, picture)
+            row = Row(part, index, 0 if mask else class_of(label, names[part], part), group)
+            masks[row] = pixel_fingerprint(mask) if mask else None
             needs[row], channels[row] = needs_of(picture), channels_of(picture)
             shown = render(picture, rendering)
         return (row, pixel_fingerprint(shown)), shown
@@ -95,7 +101,11 @@ def read_registered(entry: Registered, options: Options) -> Dataset:
     fingerprints = dict(read(part, i)[0] for part, length in lengths.items() for i in range(length))
     rows = list(fingerprints)
     training = (read(row.part, row.number)[1] for row in rows if row.part == rows[0].part)
-    resizing = options.sized_for(picture.size[::-1] for picture in training).resizing
+    has_masks = any(masks.values())
+    if has_masks and (lone := next((row for row in rows if not masks[row]), None)):
+        raise Unusable(f"{lone.id} has no mask, and other items have. Give every item one")
+    pixels = AUTO_PIXELS_WITH_MASKS if has_masks else AUTO_PIXELS
+    resizing = options.sized_for((picture.size[::-1] for picture in training), pixels).resizing
     chosen = options.rendering or choose_rendering(needs.values(), len(rows))
     if chosen != rendering:
         rendering = chosen
@@ -104,24 +114,51 @@ def read_registered(entry: Registered, options: Options) -> Dataset:
 
     def images(kept: list[Row]) -> Iterator[DecodedImage]:
         for row in kept:
+            mask = masks[row]
             again, shown = read(row.part, row.number)
-            if again != (row, fingerprints[row]):
+            if again != (row, fingerprints[row]) or masks[row] != mask:
                 raise InputError(
                     f"data.source: {source} gives another image or label each time that "
                     f"{row.id} is read. Remove its random transforms."
                 )
             yield decoded_image(shown, resizing, fingerprints[row])
 
+    origin = entry.file if entry.file.is_file() else Path.cwd()  # a notebook's cell is no file
+
+    def open_masks() -> Iterator[tuple[str, Image.Image]]:
+        for row in rows:
+            with _reporting(name := f"{source}, {row.id}"):
+                _, label, *_ = _fields(parts[row.part][row.number], [], options)
+                mask = _mask(label)
+            assert mask
+            yield name, mask
+
     def cache_of(is_kept: list[bool]) -> CacheFile:
         kept = list(compress(rows, is_kept))
         decoded = Decoded(max(channels[row] for row in kept), rendering, images(kept))
-        origin = entry.file if entry.file.is_file() else Path.cwd()  # a notebook's cell is no file
         variant = repr((resizing, sorted({str(row.label) for row in kept}), rendering))
         return cached_images(origin, entry.name, version, variant, len(kept), lambda: decoded)
 
     order = next(filter(None, names.values()), [])
     columns = next(iter(used_columns.values()))
-    return dataset_of_rows(entry.name, rows, order, options, cache_of, columns=columns)
+    if not has_masks:
+        return dataset_of_rows(entry.name, rows, order, options, cache_of, columns=columns)
+    dataset = dataset_of_rows(
+        entry.name, rows, [], replace(options, classes=()), cache_of, columns=columns
+    )
+    version, named_values = checksum(ascii(masks).encode()), dict(enumerate(order))
+    return dataset.with_masks(
+        cached_masks(
+            origin,
+            entry.name,
+            version,
+            open_masks,
+            len(rows),
+            resizing,
+            options.ignore,
+            named_values,
+        )
+    )
 
 
 @contextmanager
@@ -180,7 +217,9 @@ def _fields(
         group = group_ids({key: row[key] for key in columns.groups})
         return row[columns.image], row[columns.label], group, columns
     if not isinstance(row, tuple | list) or len(row) != 2:
-        raise Unusable(f"this {type(row).__name__} is no pair or dict. Return (image, label)")
+        raise Unusable(
+            f"this {type(row).__name__} is no pair or dict. Return (image, label) or (image, mask)"
+        )
     return row[0], row[1], (), None
 
 
@@ -192,6 +231,23 @@ def _picture(image: Any) -> Image.Image:
         )
     picture.load()  # so that `needs_of` and `render` see the same pixels
     return picture
+
+
+def _mask(label: Any, picture: Image.Image | None = None) -> Image.Image | None:
+    """None for a label that is a class."""
+    if not isinstance(label, Image.Image):
+        if len(shape := getattr(label, "shape", ())) < 2 or sorted(shape)[-2] < 2:
+            return None
+        values = np.squeeze(label.numpy(force=True) if isinstance(label, torch.Tensor) else label)
+        if values.ndim != 2 or (values % 1).any() or not values.max() <= 65535:
+            raise Unusable("its mask is not HxW whole numbers. Return a class for each pixel")
+        label = Image.fromarray(np.where(values < 0, IGNORED, values).astype(np.int32))
+    if picture and label.size != picture.size:
+        raise Unusable(
+            f"its mask is {label.size}, and its image {picture.size}. Give both one size"
+        )
+    label.load()
+    return label
 
 
 def _bytes_of(image: Any) -> np.ndarray:

@@ -23,16 +23,16 @@ class Point:
 
 
 def accuracy_against_cost(
-    path: Path, panels: dict[str, list[Point]], cost: str, looks: dict[str, Look]
+    path: Path, panels: dict[str, list[Point]], cost: str, looks: dict[str, Look], score: str
 ) -> None:
     size = (5.4, max(3.0, 1.0 + 0.17 * max(map(len, panels.values()))))
     with titled_panels(path, panels, MOST_ACROSS, size) as (_, drawn):
         for axes, points in drawn:
-            _draw(axes, sorted(points, key=lambda point: point.accuracy.mean or 0), looks)
+            _draw(axes, sorted(points, key=lambda point: point.accuracy.mean or 0), looks, score)
             axes.set_xlabel(cost)
 
 
-def _draw(axes: Axes, points: list[Point], looks: dict[str, Look]) -> None:
+def _draw(axes: Axes, points: list[Point], looks: dict[str, Look], score: str) -> None:
     """The names stand beside the panel in the points' order, so that none covers another."""
     x = np.array([[p.cost.low, p.cost.mean, p.cost.high] for p in points], float)
     y = 100 * np.array([[p.accuracy.low, p.accuracy.mean, p.accuracy.high] for p in points], float)
@@ -56,5 +56,5 @@ def _draw(axes: Axes, points: list[Point], looks: dict[str, Look]) -> None:
         axes.set_xscale("log")
         log_axis(axes.xaxis, x[:, 1])
     note = compress_outliers(axes, "y", float(np.median(y[:, 1])), y)
-    axes.set_ylabel(f"test accuracy (%){note}")
+    axes.set_ylabel(f"test {score} (%){note}")
     axes.grid()

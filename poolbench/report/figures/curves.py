@@ -13,12 +13,16 @@ from .canvas import Look, canvas, legend, legend_beside, titled_panels
 
 
 def convergence(
-    path: Path, rows: dict[str, dict[str, Curves]], looks: dict[str, Look], target: float | None
+    path: Path,
+    rows: dict[str, dict[str, Curves]],
+    looks: dict[str, Look],
+    target: float | None,
+    score: str,
 ) -> None:
     """`rows[title][pool]` holds a pool's curves."""
     everyone = {name: curves for pools in rows.values() for name, curves in pools.items()}
     validated = any(curves.validation_loss.mean[0] is not None for curves in everyone.values())
-    panels = {"test_accuracy": "Test accuracy (%)", "train_loss": "Training loss"}
+    panels = {"test_accuracy": f"Test {score} (%)", "train_loss": "Training loss"}
     panels |= {"validation_loss": "Validation loss"} if validated else {"test_loss": "Test loss"}
     panel = (3.3 if len(rows) == 1 else 3.8, 2.8)
     with canvas(path, len(rows), 3, panel, sharey="col") as (figure, grid):
@@ -41,6 +45,7 @@ def by_strength(
     strengths: list[float],
     groups: dict[str, dict[str, list[Interval]]],
     looks: dict[str, Look],
+    score: str,
 ) -> None:
     """A panel for each group, which holds its pools' plain accuracy and then each strength's."""
     strengths = [0, *strengths]
@@ -51,7 +56,7 @@ def by_strength(
                 for name, points in pools.items()
             }
             _draw_bands(axes, bands, looks, in_percent=True, steps=strengths)
-            axes.set(xlabel="strength", ylabel="test accuracy (%)")
+            axes.set(xlabel="strength", ylabel=f"test {score} (%)")
             axes.set_xticks(strengths, [f"{strength:g}" for strength in strengths])
             legend_beside(axes, {name: looks[name] for name in pools})
 

@@ -1,0 +1,77 @@
+"""One class for each pixel, scored by mean IoU."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..results.run import IGNORED, NO_ANSWER
+from ..statistics import ratio_scores
+from .base import Objective
+
+
+class Segmentation(Objective):
+    """An image's record is (3, classes): its pixels that were found, predicted, and true."""
+
+    name = "segmentation"
+
+    def output_shape(self, images: tuple[int, ...], classes: int) -> tuple[int, ...]:
+        return images[0], classes, *images[2:]
+
+    def loss(self, outputs: Tensor, targets: Tensor, label_smoothing: float = 0.0) -> Tensor:
+        counted = (targets != IGNORED).sum().clamp(min=1)
+        return _pixel_losses(outputs, targets, label_smoothing).sum() / counted
+
+    def item_losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        counted = (targets != IGNORED).sum((1, 2)).clamp(min=1)
+        return _pixel_losses(outputs, targets).sum((1, 2)) / counted
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        best, classes = outputs.max(1)
+        return torch.where(best.isfinite(), classes, NO_ANSWER)
+
+    def record(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        predictions, classes = self.predict(outputs).flatten(1), outputs.shape[1]
+        targets = targets.flatten(1)
+        counted = targets != IGNORED
+        counts = []
+        for values, is_counted in (
+            (targets, predictions == targets),
+            (predictions, counted & (predictions != NO_ANSWER)),
+            (targets, counted),
+        ):
+            zeros = values.new_zeros(len(values), classes)
+            counts.append(zeros.scatter_add_(1, values.clamp(0, classes - 1), is_counted.long()))
+        return torch.stack(counts, 1)
+
+    def item_scores(self, records: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        found, predicted, true = np.moveaxis(records, -2, 0)
+        return ratio_scores(found, predicted + true - found)
+
+    def class_counts(self, records: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+        return np.asarray(records.sum(0, dtype=np.int64))
+
+    def changes(self, records: np.ndarray, others: np.ndarray) -> np.ndarray:
+        found_or_lost = abs(records[:, 0] - others[:, 0]).sum(1)
+        return np.asarray(found_or_lost / records[:, 2].sum(1).clip(min=1))
+
+    def moved(self, targets: Tensor, move: Callable[[Tensor], Tensor], classes: int) -> Tensor:
+        """Each class moves as a picture of its own, so that no two are blended into a third."""
+        planes = targets[:, None] == torch.arange(classes, device=targets.device)[:, None, None]
+        share, found = move(planes.float()).max(1)
+        return torch.where(share >= 0.5, found, IGNORED)
+
+
+def _pixel_losses(outputs: Tensor, targets: Tensor, label_smoothing: float = 0.0) -> Tensor:
+    return F.cross_entropy(
+        outputs.float(),
+        targets,
+        ignore_index=IGNORED,
+        reduction="none",
+        label_smoothing=label_smoothing,
+    )
+
+
+SEGMENTATION = Segmentation()
