@@ -65,7 +65,7 @@ class _AnyLayout(nn.Module):
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        self.network = network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self.network = network.to(memory_format=torch.contiguous_format)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images.clone(memory_format=torch.contiguous_format))

@@ -27,7 +27,7 @@ from .variants import Variant
 def finished_variants(study: Study) -> list[Variant]:
     """Each pool with the runs of its finished seeds, from the study's folder."""
     if not any(pool.accuracies for pool in study.pools):
-        raise InputError(f"No run of {study.path.parent} finished. Repeat its command.")
+        raise InputError("No run of the study finished. Repeat its command.")
     variants = []
     for pool in study.pools:
         seeds = (seed for seed in pool.seeds if seed.accuracy is not None)
