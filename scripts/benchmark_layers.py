@@ -1,95 +1,197 @@
-"""Layers against `max_pool2d`, all in channels_last, by `poolbench.profile`."""
+"""The pools' CPU time over `max_pool2d`'s, at sites drawn from timm's networks and from U-Nets.
+
+Usage: python scripts/benchmark_layers.py
+"""
 
 import os
-import statistics
-import tempfile
+import random
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
+from statistics import geometric_mean, median
+from typing import NamedTuple
 from unittest.mock import patch
 
-from torch import nn
+import timm
+import torch
+from timm.layers import BlurPool2d
+from torch import Tensor, nn
 
 import poolbench
+from poolbench.machine import KEPT_HEAP
+from poolbench.pooling.arguments import Windows, windows
+from poolbench.pooling.registry import POOLS
 from poolbench.report.markdown import Table
 
-Site = tuple[str, int, int, int]  # the input, kernel, stride and padding
-Ratios = dict[tuple[str, str, str], float]  # by pool, input and pass
-
-SITES: dict[str, Site] = {
-    "U-Net": ("4x32x256x256", 2, 2, 0),
-    "ResNet's stem": ("16x64x112x112", 3, 2, 1),
-    "VGG, third pool": ("8x256x56x56", 2, 2, 0),
-    "AlexNet, first pool": ("32x64x55x55", 3, 2, 0),
-    "GoogLeNet, third pool": ("16x480x28x28", 3, 2, 1),
-    "ResNet, last stride": ("32x256x14x14", 3, 2, 1),
-    "CIFAR VGG, first pool": ("64x64x32x32", 2, 2, 0),
-    "CIFAR VGG, third pool": ("256x256x8x8", 2, 2, 0),
-    "CIFAR VGG, fourth pool": ("128x512x4x4", 2, 2, 0),
-    "The seam paper": ("16x16x32x32", 2, 2, 0),
-}
-ONE_LARGE_MAP: Site = ("1x32x512x512", 2, 2, 0)
-OTHER_POOLS = ["soft", "lp", "mixed", "stochastic", "blur", "s3", "seam-max", "fractional", "lip"]
+OWN_LAYERS = ["regularized", "seam"]
+OTHER_POOLS = ["strided", "soft", "lp", "mixed", "stochastic", "s3", "blur", "timm-blur", "aps"]
+OTHER_POOLS += ["fractional", "regularized-adaptive", "seam-max"]
+DTYPES = (torch.float32, torch.bfloat16)
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
 AVX2 |= {"NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c,+bmi2"}
-BOTH = "forward+backward"
+SEED, TIMM_SITES, UNET_SITES = 0, 12, 8
+ELEMENTS = 2**21  # a drawn site's batch is the largest that stays within this, and at least 1
+TURNS = 5
 
 
-def measure(pools: list[str], sites: list[Site], dtype: str = "float32") -> Ratios:
-    keys = ("shape", "kernel", "stride", "padding")
-    settings = {
-        "profile.cases": [dict(zip(keys, site, strict=True)) for site in sites],
-        "profile.layouts": ["channels_last"],
-        "profile.batch_sizes": [],
-        "profile.reference": False,
-        "profile.processes": 3,
-    }
-    with tempfile.TemporaryDirectory() as out:
-        profile = poolbench.profile(
-            pools=pools, dtype=dtype, settings=settings, out=out, device="cpu", quiet=True
-        )
-    return {
-        (case.pool, "x".join(map(str, case.shape)), case.passes): case.ratio_to_max.mean
-        for case in profile.cases
-        if case.kind == "layer" and case.pool and case.ratio_to_max and case.ratio_to_max.mean
-    }
+class Site(NamedTuple):
+    source: str
+    shape: tuple[int, ...]
+    windows: Windows
+
+    def __str__(self) -> str:
+        kernel, stride, padding, _ = self.windows
+        padded = f", padding {padding[0]}" if padding[0] else ""
+        return f"{'x'.join(map(str, self.shape))}, {kernel[0]}/{stride[0]}{padded}"
 
 
-def own_layers() -> Table:
-    pools, sites = ["regularized", "seam"], [*SITES.values(), ONE_LARGE_MAP]
-    wide, narrow = (measure(pools, sites, dtype) for dtype in ("float32", "bfloat16"))
-    columns = [(wide, "forward"), (narrow, "forward"), (narrow, BOTH)]
+class Ratios(NamedTuple):
+    forward: float
+    both: float  # forward and backward
 
-    def row(title: str, shapes: list[str]) -> list[str]:
-        means = (
-            statistics.geometric_mean(ratios[pool, shape, passes] for shape in shapes)
-            for pool in pools
-            for ratios, passes in columns
-        )
-        return [title, *(f"{mean:.2f}" for mean in means)]
 
-    rows = [row(f"{name}, {shape}", [shape]) for name, (shape, *_) in SITES.items()]
-    rows.append(row("Geometric mean", [shape for shape, *_ in SITES.values()]))
-    rows.append(row(f"One large map, {ONE_LARGE_MAP[0]}", [ONE_LARGE_MAP[0]]))
-    kinds = ["bfloat16", "bfloat16 with backward"]
-    return Table(["Site", "Regularized, float32", *kinds, "Seam, float32", *kinds], rows)
+Results = dict[tuple[str, Site, torch.dtype], Ratios]
+
+FIXED_SITES = [
+    Site("Odd channels", (64, 24, 36, 36), windows(2)),
+    Site("Padding", (12, 48, 60, 60), windows(3, 2, 1)),
+    Site("Large maps", (2, 24, 240, 320), windows(2)),
+    Site("A small classifier", (128, 16, 32, 32), windows(2)),
+    Site("A small classifier", (64, 16, 64, 64), windows(2)),
+    Site("A small U-Net", (8, 16, 96, 128), windows(2)),
+]
+ONE_LARGE_MAP = Site("One large map", (1, 32, 512, 512), windows(2))
+
+
+@cache
+def drawn_sites() -> list[Site]:
+    """One site from each of some families of timm's networks, and some levels of U-Nets."""
+    draw, sites = random.Random(SEED), []
+
+    def add(source: str, shape: tuple[int, ...], sizes: Windows) -> None:
+        batch = max(ELEMENTS // torch.Size(shape).numel(), 1)
+        sites.append(Site(source, (batch, *shape), sizes))
+
+    families = timm.list_modules()
+    for family in draw.sample(families, len(families)):
+        if len(sites) < TIMM_SITES and (names := timm.list_models(module=family)):
+            name = draw.choice(names)
+            if found := sites_of(name):
+                site = draw.choice(found)
+                add(name, site.input_shape[1:], site.windows)
+    for _ in range(UNET_SITES - 2):
+        height, width = draw.choice([(96, 128), (240, 320), (256, 256), (360, 480)])
+        first, level = draw.choice([8, 12, 16, 24, 32, 64]), draw.randrange(4)
+        add("U-Net", (first << level, height >> level, width >> level), windows(2))
+    # A draw seldom reaches either end of the range of channels.
+    add("U-Net, its input", (3, 256, 256), windows(2))
+    add("U-Net, a fifth level", (1024, 16, 16), windows(2))
+    return sites
+
+
+def sites_of(name: str) -> list[poolbench.pooling.Site]:
+    try:
+        with torch.device("meta"):
+            model = timm.create_model(name)
+            example = torch.zeros(1, *model.pretrained_cfg["input_size"])
+            return [s for s in poolbench.find_sites(model, example, "all") if s.channels <= 1024]
+    except (ValueError, RuntimeError):  # it has no site, or needs real tensors
+        return []
+
+
+def build(pool: str, site: Site, dtype: torch.dtype) -> nn.Module:
+    channels, (kernel, stride, padding, _) = site.shape[1], site.windows
+    if pool != "timm-blur":
+        return POOLS[pool].create(channels, site.windows, {})
+    blur = BlurPool2d(channels, 3, stride[0]).to(dtype)
+    return nn.Sequential(nn.MaxPool2d(kernel, 1, padding), blur)
+
+
+def timer(layer: nn.Module, x: Tensor) -> Callable[[], tuple[float, float]]:
+    """Returns the seconds until the output, and until the gradients."""
+    grad, inputs = torch.randn_like(layer(x)), [x, *layer.parameters()]
+
+    def run() -> tuple[float, float]:
+        start = time.thread_time()
+        out = layer(x)
+        forward = time.thread_time() - start
+        torch.autograd.grad(out, inputs, grad)
+        return forward, time.thread_time() - start
+
+    run()
+    return run
+
+
+def time_pools(pools: list[str], sites: list[Site]) -> Results:
+    torch.set_num_threads(1)
+    torch.manual_seed(SEED)
+    results = {}
+    for site in sites:
+        maps = torch.randn(site.shape).relu().contiguous(memory_format=torch.channels_last)
+        for dtype in DTYPES:
+            x = maps.to(dtype, copy=True).requires_grad_()
+            baseline = timer(build("max", site, dtype), x)
+            for pool in pools:
+                ours = timer(build(pool, site, dtype), x)
+                turns = [(ours(), baseline()) for _ in range(TURNS)]
+                ratios = (median(one[i] / other[i] for one, other in turns) for i in (0, 1))
+                results[pool, site, dtype] = Ratios(*ratios)
+    return results
+
+
+def measure(pools: list[str], sites: list[Site], avx2: bool = False) -> Results:
+    """In a new process, since the instruction set and the allocator's settings are read once."""
+    variables = KEPT_HEAP | (AVX2 if avx2 else {})
+    with patch.dict(os.environ, variables), ProcessPoolExecutor(1, get_context("spawn")) as child:
+        return child.submit(time_pools, pools, sites).result()
+
+
+def own_layers(avx2: bool = False) -> Table:
+    drawn, others = drawn_sites(), [*FIXED_SITES, ONE_LARGE_MAP]
+    results = measure(OWN_LAYERS, drawn + others, avx2)
+
+    def row(source: str, shape: str, sites: list[Site]) -> dict[str, str]:
+        cells = {"Source": source, "Site": shape}
+        for pool in OWN_LAYERS:
+            wide, narrow = ([results[pool, site, dtype] for site in sites] for dtype in DTYPES)
+            cells[f"{pool}, float32"] = mean([ratios.both for ratios in wide])
+            cells[f"{pool}, bfloat16"] = mean([ratios.both for ratios in narrow])
+            cells[f"{pool}, float32 forward"] = mean([ratios.forward for ratios in wide])
+        return cells
+
+    rows = [row(site.source, str(site), [site]) for site in drawn + others]
+    rows.insert(len(drawn), row("Geometric mean", "the sites above", drawn))
+    return Table.of(rows, text_columns=2)
 
 
 def own_layers_with_avx2() -> Table:
-    with patch.dict(os.environ, AVX2):  # which the timing processes inherit
-        return own_layers()
+    return own_layers(avx2=True)
 
 
 def other_pools() -> Table:
-    @poolbench.register("timm-blur")
-    def build(channels: int, kernel: int, stride: int) -> nn.Module:
-        from timm.layers import BlurPool2d
+    drawn = drawn_sites()
+    native = measure(OTHER_POOLS, drawn + FIXED_SITES)
+    avx2 = measure([pool for pool in OTHER_POOLS if pool != "timm-blur"], drawn, avx2=True)
+    rows = []
+    for pool in OTHER_POOLS:
+        cells = {"Pool": pool}
+        for title, results in ("", native), ("AVX2, ", avx2):
+            if (pool, drawn[0], DTYPES[0]) in results:
+                wide, narrow = ([results[pool, s, dtype].both for s in drawn] for dtype in DTYPES)
+                cells |= {f"{title}float32": mean(wide), f"{title}bfloat16": mean(narrow)}
+                cells[f"{title}worst site"] = f"{max(wide + narrow):.2f}"
+        for site in FIXED_SITES:
+            cells[str(site)] = " / ".join(f"{native[pool, site, d].both:.1f}" for d in DTYPES)
+        rows.append(cells)
+    return Table.of(rows)
 
-        return nn.Sequential(nn.MaxPool2d(kernel, 1), BlurPool2d(channels, 3, stride))
 
-    pools, sites = [*OTHER_POOLS, "timm-blur"], [("64x64x32x32", 2, 2, 0), ("16x96x55x55", 3, 2, 0)]
-    ratios = measure(pools, sites)
-    with patch.dict(os.environ, AVX2):
-        with_avx2 = measure(pools, sites[:1])
-    columns = [(ratios, sites[0][0]), (with_avx2, sites[0][0]), (ratios, sites[1][0])]
-    rows = [[pool, *(f"{r[pool, shape, BOTH]:.2f}" for r, shape in columns)] for pool in pools]
-    return Table(
-        ["Pool", "64x64x32x32, kernel 2", "With AVX2", "16x96x55x55, kernel 3, stride 2"], rows
-    )
+def mean(ratios: list[float]) -> str:
+    return f"{geometric_mean(ratios):.2f}"
+
+
+if __name__ == "__main__":
+    for table in own_layers, own_layers_with_avx2, other_pools:
+        print(f"{table().markdown()}\n", flush=True)

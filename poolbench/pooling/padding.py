@@ -8,6 +8,13 @@ from .arguments import Pooled, Windows, check_maps, dense, is_channels_last
 from .tracing import TracedAsLeaf
 
 
+def extend(x: Tensor, windows: Windows) -> Tensor:
+    """The maps on which the unpadded windows are the padded ones."""
+    if windows.ceil_mode or any(windows.padding):
+        return repeat_edges(x, windows.margins(x.shape[-2], x.shape[-1]))
+    return x
+
+
 def repeat_edges(x: Tensor, margins: tuple[int, int, int, int]) -> Tensor:
     """Extend maps to the left, right, top and bottom."""
     return F.pad(x, margins, mode="replicate") if x.is_cpu else concatenate_edges(x, margins)

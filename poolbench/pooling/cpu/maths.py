@@ -19,7 +19,7 @@ _MANTISSA = 2**23
 
 @inlined
 def exp(x: Lanes) -> Lanes:
-    """For x up to 0. Results below the normal float32 numbers are 0."""
+    """For x up to 88. Results below the normal float32 numbers are 0."""
     shifted = multiply_add(x, _LOG_2_OF_E, _ROUNDER)
     doublings = shifted - _ROUNDER
     rest = multiply_add(doublings, -_LOG_2_LOW, multiply_add(doublings, -_LOG_2_HIGH, x))
@@ -44,11 +44,12 @@ def log(x: Lanes) -> Lanes:
 
 @inlined
 def power(base: Lanes, exponent: float) -> Lanes:
-    """For a base from 0 to 1, and an exponent of at least 0."""
+    """For a base and an exponent of at least 0."""
     if exponent == 1:
         return base
     if exponent == 2:
         return base * base
     if exponent == 0.5:
         return sqrt(base)
-    return where(base > 0, exp(log(base) * exponent), base)
+    logarithm = log(base) * exponent
+    return where(base > 0, where(logarithm > 88, np.inf, exp(logarithm)), base)

@@ -151,20 +151,24 @@ def lane_bits(_: Any, mask: Any) -> Intrinsic:
     return types.uint16(MASK), lambda c, b, _, v: b.bitcast(v[0], ir.IntType(LANES))
 
 
-@intrinsic
-def smallest(_: Any, vector: Any) -> Intrinsic:
-    """The least lane; with a NaN among them, any lane."""
-
+def _over_lanes(combine: Callable[..., ir.Value]) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        is_float = isinstance(vector.dtype, types.Float)
-        less, least = builder.fcmp_ordered if is_float else builder.icmp_signed, values[0]
+        vector = values[0]
         for bit in range(LANES.bit_length() - 1):
             partners = constant([lane ^ 1 << bit for lane in range(LANES)])
-            other = builder.shuffle_vector(least, least, partners)
-            least = builder.select(less("<", other, least), other, least)
-        return builder.extract_element(least, cgutils.int32_t(0))
+            vector = combine(builder, vector, builder.shuffle_vector(vector, vector, partners))
+        return builder.extract_element(vector, cgutils.int32_t(0))
 
-    return vector.dtype(vector), lower
+    return intrinsic(lambda _, vector: (vector.dtype(vector), lower))
+
+
+def _lesser(builder: Any, one: ir.Value, other: ir.Value) -> ir.Value:
+    less = builder.icmp_signed if isinstance(one.type.element, ir.IntType) else builder.fcmp_ordered
+    return builder.select(less("<", other, one), other, one)
+
+
+smallest = _over_lanes(_lesser)  # with a NaN among them, any lane
+sum_lanes = _over_lanes(ir.IRBuilder.fadd)
 
 
 @intrinsic

@@ -1,14 +1,17 @@
 """The pool `aps`."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from ..arguments import Pair, Pooled, Windows
-from ..padding import repeat_edges
+from ..padding import extend
 from ..registry import register
 from ..selection.reference import wide_dtype
 from ..shared_positions import MovesGrid
-from ..window.axes import windows_at
+from ..window.axes import Reduction, sliding, windows_at
+from ..window.fused import can_fuse, reduce_windows
 from .base import PublishedPool, number, unfused
 from .regions import region_max, sliding_max
 
@@ -28,6 +31,8 @@ class PolyphasePool(MovesGrid, PublishedPool):
         The maxima on the grid whose norm over all channels is greatest.
     """
 
+    fused_on = ("cpu",)
+
     def __init__(
         self, channels: int, windows: Windows, p: float = 2, return_indices: bool = False
     ) -> None:
@@ -41,9 +46,15 @@ class PolyphasePool(MovesGrid, PublishedPool):
 
     def _powers(self, x: Tensor) -> Tensor:
         """(N, H, W): for each window at stride 1, the sum over channels of |maximum| ** p."""
-        if self.windows.ceil_mode or any(self.windows.padding):
-            x = repeat_edges(x, self.windows.margins(x.shape[2], x.shape[3]))
-        return sliding_max(x, self.kernel).to(wide_dtype(x)).abs().pow(self.p).sum(1)
+
+        def in_pytorch(x: Tensor, p: Any) -> Tensor:
+            maxima = sliding_max(extend(x, self.windows), self.kernel)
+            return maxima.to(wide_dtype(x)).abs().pow(p).sum(1)
+
+        if self.backend == "reference" or not can_fuse(x):
+            return in_pytorch(x, self.p)
+        reduction = Reduction("max_power", sliding(self.windows, *x.shape[2:]), sums_channels=True)
+        return reduce_windows(x, reduction, in_pytorch, self.p)[:, 0]
 
     def _choose(self, powers: Tensor, size: Pair) -> tuple[Tensor, Tensor]:
         """The rows (N, h) and columns (N, w) of each sample's grid."""

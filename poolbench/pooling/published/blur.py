@@ -1,16 +1,15 @@
 """The pool `blur`."""
 
-from functools import lru_cache, partial
+from functools import partial
 from math import comb
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from ..arguments import Pair, Windows
 from ..registry import register
-from ..window.axes import Axes, Axis, filtered, sliding_size
-from ..window.fused import Reduction
+from ..window.axes import Reduction, filtered, mirrored
 from .base import integer, unfused
 from .filters import filter_channels, taps_on_device
 from .fused import FusedPool
@@ -49,9 +48,8 @@ class BlurPool(FusedPool):
 
     def reduction(self, height: int, width: int, drawn: None) -> Reduction:
         taps, reach = tuple(self.weights), len(self.weights) // 2
-        if self.edge == "reflect":
-            return Reduction("max", _reflected_axes(self.windows, height, width, taps))
-        return Reduction("max", filtered(self.windows, height, width, (taps, taps), -reach))
+        axes = filtered(self.windows, height, width, (taps, taps), -reach, self.edge == "reflect")
+        return Reduction("max", axes)
 
     def reference(self, x: Tensor, size: Pair, setting: None, drawn: None) -> Tensor:
         x = sliding_max(x, self.kernel)
@@ -62,37 +60,13 @@ class BlurPool(FusedPool):
         return blur(x, padding=reach) / blur(x.new_ones(1, 1, *x.shape[2:]), padding=reach)
 
 
-def _mirrored(position: Any, side: int) -> Any:
-    """Where a position, or a tensor of them, lands after as many reflections as it takes."""
-    last = side - 1
-    return last - abs(position % max(2 * last, 1) - last)
-
-
 def _reflect(x: Tensor, axis: int, reach: int) -> Tensor:
     """`F.pad` refuses to reflect a small map, and its backward on CUDA adds in no fixed order."""
     ends = [1] * (reach + 1)
     middle = x.shape[axis] - 2 * len(ends)
     parts = x.split([*ends, middle, *ends] if middle > 0 else 1, axis)
     order = range(-reach, len(parts) + reach)
-    return torch.cat([parts[_mirrored(i, len(parts))] for i in order], axis)
-
-
-@lru_cache(1024)
-def _reflected_axes(windows: Windows, height: int, width: int, taps: tuple[float, ...]) -> Axes:
-    """A tap beyond the edge adds its weight to its mirror image, so no window is reduced twice."""
-    reach = len(taps) // 2
-    axes = filtered(windows, height, width, (taps, taps), -reach)
-
-    def along(axis: int) -> Axis:
-        positions, weights = axes[axis]
-        stride = windows.bounded_stride(height, width)[axis]
-        firsts = torch.arange(len(weights), device="cpu")[:, None] * stride - reach
-        starts = firsts + torch.arange(len(taps), device="cpu")
-        slots = _mirrored(starts, sliding_size(windows, height, width)[axis]) - firsts
-        given = weights.new_tensor(taps).expand_as(weights)
-        return Axis(positions, torch.zeros_like(weights).scatter_add(1, slots, given))
-
-    return along(0), along(1)
+    return torch.cat([parts[mirrored(i, len(parts))] for i in order], axis)
 
 
 register("blur", reference=unfused(BlurPool))(BlurPool)

@@ -1,23 +1,16 @@
 """The base classes of the pools that the window kernel serves on a CPU."""
 
-from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..arguments import Pair
-from ..padding import repeat_edges
+from ..padding import extend
 from ..selection.reference import wide_dtype
-from ..window.axes import filtered
-from ..window.fused import Reduction, can_fuse, reduce_windows
+from ..window.axes import Reduction, filtered
+from ..window.fused import can_fuse, reduce_windows
 from .base import PublishedPool
-
-
-@lru_cache(1024)
-@torch.inference_mode(False)  # so that autograd may save it
-def _as_tensor(setting: float) -> Tensor:
-    return torch.tensor(setting, dtype=torch.float32, device="cpu")
 
 
 class FusedPool(PublishedPool):
@@ -29,18 +22,14 @@ class FusedPool(PublishedPool):
         setting, drawn = self.setting(), self.draw(x, size)
 
         def in_pytorch(x: Tensor, setting: Any) -> Tensor:
-            if self.windows.ceil_mode or any(self.windows.padding):
-                x = repeat_edges(x, self.windows.margins(x.shape[2], x.shape[3]))
-            return self.reference(x, size, setting, drawn)
+            return self.reference(extend(x, self.windows), size, setting, drawn)
 
         tensors = [x, setting] if isinstance(setting, Tensor) else [x]
         if self.backend == "reference" or not all(map(can_fuse, tensors)):
             # Like the kernel, this rounds a 16-bit result only once.
             return in_pytorch(x.to(wide_dtype(x)), setting)
         reduction = self.reduction(x.shape[2], x.shape[3], drawn)
-        if not isinstance(setting, Tensor):
-            setting = _as_tensor(setting or 0.0)
-        return reduce_windows(x, setting, reduction, in_pytorch)
+        return reduce_windows(x, reduction, in_pytorch, setting)
 
     def setting(self) -> Tensor | float | None:
         """The one number that the formula takes, which may be learned."""

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ..arguments import Pair, Pooled, dense
 from ..selection.reference import gather
-from ..window.axes import regions
-from ..window.fused import Reduction, can_fuse, reduce_windows
+from ..window.axes import Reduction, regions
+from ..window.fused import can_fuse, reduce_windows
 
 
 def sliding_max(x: Tensor, kernel: Pair) -> Tensor:
@@ -49,7 +49,6 @@ def region_max(
         out, in_tiles = F.max_pool2d(pick(x, down, across), kernel, return_indices=True)
         positions = down[..., None, :, None] * x.shape[3] + across[..., None, None, :]
         return out, gather(positions.expand(*x.shape[:2], -1, -1), in_tiles)
-    if backend == "reference" or not can_fuse(x) or rows.dim() == 3:
+    if backend == "reference" or not can_fuse(x):
         return in_pytorch(x)
-    reduction = Reduction("max", (regions(rows), regions(columns)))
-    return reduce_windows(x, x.new_zeros(()), reduction, in_pytorch)
+    return reduce_windows(x, Reduction("max", regions(rows, columns)), in_pytorch)

@@ -10,8 +10,7 @@ from torch import Tensor
 from ..arguments import Pair, Windows
 from ..registry import register
 from ..shared_positions import MovesGrid
-from ..window.axes import filtered, regions, sliding_size, windows_at
-from ..window.fused import Reduction
+from ..window.axes import Reduction, filtered, regions, sliding_size, windows_at
 from .base import integer, unfused
 from .fused import FusedPool
 from .regions import pick, sliding_max
@@ -58,8 +57,8 @@ class S3Pool(MovesGrid, FusedPool):
         if drawn is None:
             taps = tuple((1.0,) * step for step in self.windows.bounded_stride(height, width))
             return Reduction("max", filtered(self.windows, height, width, taps))
-        rows = regions(windows_at(drawn[0], self.windows, 0, height))
-        return Reduction("max", (rows, regions(windows_at(drawn[1], self.windows, 1, width))))
+        rows = windows_at(drawn[0], self.windows, 0, height)
+        return Reduction("max", regions(rows, windows_at(drawn[1], self.windows, 1, width)))
 
     def reference(self, x: Tensor, size: Pair, setting: None, drawn: list[Tensor] | None) -> Tensor:
         x = sliding_max(x, self.kernel)

@@ -9,8 +9,8 @@ from torch import Tensor
 from ..arguments import Pair
 from ..registry import register
 from ..selection.reference import wide_dtype
-from ..window.axes import filtered
-from ..window.fused import Reduction, can_fuse
+from ..window.axes import Reduction, filtered
+from ..window.fused import can_fuse
 from .base import unfused
 from .fused import WindowPool
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from .. import arguments
 from ..arguments import Size, Windows, pair
-from ..padding import repeat_edges
+from ..padding import extend
 from ..selection.reference import gather
 
 SHORT_REACH = 15
@@ -44,8 +44,7 @@ def vote(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Each window's peak and vote, both (2, N, C, h, w) with rows first; and if it holds a NaN."""
     windows = arguments.windows(kernel, stride, padding, ceil_mode)
-    if ceil_mode or any(windows.padding):
-        x = repeat_edges(x, windows.margins(x.shape[2], x.shape[3]))
+    x = extend(x, windows)
     (rows, columns), (down, across) = windows.kernel, windows.stride
     cells = x.unfold(2, rows, down).unfold(3, columns, across).flatten(4)  # (N, C, h, w, cells)
     peak_value, peak = cells.max(dim=4)  # the first maximum, or the first NaN

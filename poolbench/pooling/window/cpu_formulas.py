@@ -2,7 +2,7 @@
 
 `cells` holds the window's `count` vectors, and has room for as many more. A forward function
 returns the window's value. A backward function overwrites the cells with their gradients, and
-returns the gradient of `setting`. `draw` is a uniform random number.
+returns the gradient of `setting`. `draw` points to uniform random numbers, if the pool has any.
 """
 
 import numpy as np
@@ -60,24 +60,24 @@ def give(cells: Pointer, count: int, which: Lanes, chosen: Lanes, others: Lanes)
 
 
 @inlined
-def max_forward(cells: Pointer, count: int, setting: float, draw: Lanes) -> Lanes:
+def max_forward(cells: Pointer, count: int, setting: float, draw: Pointer) -> Lanes:
     return peak(cells, count)[0]
 
 
 @inlined
-def max_backward(cells: Pointer, count: int, setting: float, draw: Lanes, grad: Lanes) -> Lanes:
+def max_backward(cells: Pointer, count: int, setting: float, draw: Pointer, grad: Lanes) -> Lanes:
     give(cells, count, peak(cells, count)[1], grad, zeros())
     return zeros()
 
 
 @inlined
-def mixed_forward(cells: Pointer, count: int, share: float, draw: Lanes) -> Lanes:
+def mixed_forward(cells: Pointer, count: int, share: float, draw: Pointer) -> Lanes:
     average = mean(cells, count)
     return average + share * (peak(cells, count)[0] - average)
 
 
 @inlined
-def mixed_backward(cells: Pointer, count: int, share: float, draw: Lanes, grad: Lanes) -> Lanes:
+def mixed_backward(cells: Pointer, count: int, share: float, draw: Pointer, grad: Lanes) -> Lanes:
     highest, which = peak(cells, count)
     average, each = mean(cells, count), grad * ((1 - share) / count)
     give(cells, count, which, each + grad * share, each)
@@ -97,13 +97,13 @@ def softmax_sums(cells: Pointer, count: int) -> tuple[Lanes, Lanes, Lanes]:
 
 
 @inlined
-def soft_forward(cells: Pointer, count: int, setting: float, draw: Lanes) -> Lanes:
+def soft_forward(cells: Pointer, count: int, setting: float, draw: Pointer) -> Lanes:
     highest, _, below = softmax_sums(cells, count)
     return highest + below
 
 
 @inlined
-def soft_backward(cells: Pointer, count: int, setting: float, draw: Lanes, grad: Lanes) -> Lanes:
+def soft_backward(cells: Pointer, count: int, setting: float, draw: Pointer, grad: Lanes) -> Lanes:
     highest, total, below = softmax_sums(cells, count)
     grad = grad / total
     for i in range(count):
@@ -127,13 +127,13 @@ def mean_power(cells: Pointer, count: int, p: float) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def lp_forward(cells: Pointer, count: int, p: float, draw: Lanes) -> Lanes:
+def lp_forward(cells: Pointer, count: int, p: float, draw: Pointer) -> Lanes:
     largest, average = mean_power(cells, count, p)
     return largest * power(average, 1 / p)
 
 
 @inlined
-def lp_backward(cells: Pointer, count: int, p: float, draw: Lanes, grad: Lanes) -> Lanes:
+def lp_backward(cells: Pointer, count: int, p: float, draw: Pointer, grad: Lanes) -> Lanes:
     average = mean_power(cells, count, p)[1]
     grad = grad * power(average, 1 / p) / (average * count)
     for i in range(count):
@@ -157,30 +157,30 @@ def total_odds(cells: Pointer, count: int) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def drawn_cell(cells: Pointer, count: int, draw: Lanes) -> tuple[Lanes, Lanes]:
+def drawn_cell(cells: Pointer, count: int, draw: Pointer) -> tuple[Lanes, Lanes]:
     """The drawn value and its cell. A window with a NaN gives NaN, and no cell."""
     raised, total = total_odds(cells, count)
     running, value, which = zeros(), cell(cells, 0), splat(0, np.int32)
     for i in range(1, count):
         running = running + (odds(cell(cells, i - 1)) + raised)
-        passed = draw * total >= running
+        passed = load(draw, 0) * total >= running
         value, which = where(passed, cell(cells, i), value), where(passed, i, which)
     return where(total != total, total, value), where(total != total, -1, which)
 
 
 @inlined
-def draw_forward(cells: Pointer, count: int, setting: float, draw: Lanes) -> Lanes:
+def draw_forward(cells: Pointer, count: int, setting: float, draw: Pointer) -> Lanes:
     return drawn_cell(cells, count, draw)[0]
 
 
 @inlined
-def draw_backward(cells: Pointer, count: int, setting: float, draw: Lanes, grad: Lanes) -> Lanes:
+def draw_backward(cells: Pointer, count: int, setting: float, draw: Pointer, grad: Lanes) -> Lanes:
     give(cells, count, drawn_cell(cells, count, draw)[1], grad, zeros())
     return zeros()
 
 
 @inlined
-def expected_forward(cells: Pointer, count: int, setting: float, draw: Lanes) -> Lanes:
+def expected_forward(cells: Pointer, count: int, setting: float, draw: Pointer) -> Lanes:
     raised, total = total_odds(cells, count)
     expected = zeros()
     for i in range(count):
@@ -190,7 +190,7 @@ def expected_forward(cells: Pointer, count: int, setting: float, draw: Lanes) ->
 
 @inlined
 def expected_backward(
-    cells: Pointer, count: int, setting: float, draw: Lanes, grad: Lanes
+    cells: Pointer, count: int, setting: float, draw: Pointer, grad: Lanes
 ) -> Lanes:
     raised, total = total_odds(cells, count)
     expected = expected_forward(cells, count, setting, draw)
@@ -201,7 +201,13 @@ def expected_backward(
     return zeros()
 
 
+@inlined
+def max_power_forward(cells: Pointer, count: int, p: float, draw: Pointer) -> Lanes:
+    return power(magnitude(peak(cells, count)[0]), p)
+
+
 FORMULAS = {
+    "max_power": (max_power_forward, max_backward),  # which is only used without a gradient
     "max": (max_forward, max_backward),
     "mixed": (mixed_forward, mixed_backward),
     "soft": (soft_forward, soft_backward),

@@ -1,7 +1,8 @@
 """The window kernel as a differentiable function."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,13 +11,7 @@ from ..arguments import dense
 from ..backends import implementation
 from ..selection.operator import empty
 from ..torch_internals import may_be_transformed, needs_dispatcher
-from .axes import Axes
-
-
-class Reduction(NamedTuple):
-    formula: str  # a name in `cpu_formulas.py`
-    axes: Axes
-    draws: Tensor | None = None  # (N, h, w, C) float32
+from .axes import Reduction
 
 
 def can_fuse(x: Tensor) -> bool:
@@ -27,20 +22,35 @@ def can_fuse(x: Tensor) -> bool:
 
 
 def reduce_windows(
-    x: Tensor, setting: Tensor, reduction: Reduction, reference: Callable[[Tensor, Tensor], Tensor]
+    x: Tensor,
+    reduction: Reduction,
+    reference: Callable[[Tensor, Tensor], Tensor],
+    setting: Tensor | float | None = None,
 ) -> Tensor:
-    """In float32 and channels_last. `reference(x, setting)` is the same function in PyTorch."""
-    x, setting = dense(x, channels_last=True).float(), setting.float()
+    """In channels_last. `reference(x, setting)` is the same function in PyTorch."""
+    x = _for_kernel(x)
+    setting = setting.float() if isinstance(setting, Tensor) else _as_tensor(setting or 0.0)
     if torch.is_grad_enabled() and (x.requires_grad or setting.requires_grad):
         return _Recorded.apply(x, setting, reduction, reference)
     return _forward(x, setting, reduction)
 
 
+@lru_cache(1024)
+@torch.inference_mode(False)  # so that autograd may save it
+def _as_tensor(setting: float) -> Tensor:
+    return torch.tensor(setting, dtype=torch.float32, device="cpu")
+
+
+def _for_kernel(x: Tensor) -> Tensor:
+    x = dense(x, channels_last=True)
+    return x if x.dtype == torch.bfloat16 else x.float()
+
+
 def _forward(x: Tensor, setting: Tensor, reduction: Reduction) -> Tensor:
-    formula, axes, draws = reduction
-    shape = (*x.shape[:2], axes[0].weights.shape[0], axes[1].weights.shape[0])
-    out = empty(x, shape, x.dtype, channels_last=True)
-    return implementation("window", "numba", x).run(formula, axes, x, out, setting, draws)
+    channels, dtype = (1, torch.float32) if reduction.sums_channels else (x.shape[1], x.dtype)
+    size = [axis.forward.weights.shape[0] for axis in reduction.axes]
+    out = empty(x, (x.shape[0], channels, *size), dtype, channels_last=True)
+    return implementation("window", "numba", x).run(reduction, x, out, setting)
 
 
 class _Recorded(torch.autograd.Function):
@@ -58,11 +68,10 @@ class _Recorded(torch.autograd.Function):
         # The kernel has no second derivative, and cannot serve batched gradients.
         if (again := torch.is_grad_enabled()) or not can_fuse(grad):
             with torch.enable_grad():
-                out = ctx.reference(x, setting)
+                out = ctx.reference(x.float(), setting).to(grad.dtype)
             wanted = [tensor for tensor in (x, setting) if tensor.requires_grad]
             grads = iter(torch.autograd.grad(out, wanted, grad, create_graph=again))
             return *(next(grads) if t.requires_grad else None for t in (x, setting)), None, None
-        x = dense(x, channels_last=True).float()  # a saved-tensor hook may have changed it
-        (formula, axes, draws), grad_x = ctx.reduction, torch.empty_like(x)
-        run, grad = implementation("window", "numba", x).run, dense(grad, channels_last=True)
-        return grad_x, run(formula, axes, x, grad, setting.float(), draws, grad_x), None, None
+        x = _for_kernel(x)  # a saved-tensor hook may have changed it
+        run, grad_x = implementation("window", "numba", x).run, torch.empty_like(x)
+        return grad_x, run(ctx.reduction, x, _for_kernel(grad), setting.float(), grad_x), None, None

@@ -14,10 +14,16 @@ from poolbench.pooling.window import cpu
 from poolbench.training.cost import peak_step_bytes
 
 FUSED = [("soft", {}), ("mixed", {"share": 0.3}), ("stochastic", {}), ("s3", {})]
-FUSED += [("fractional", {}), ("seam-max", {})]
+FUSED += [("fractional", {}), ("seam-max", {}), ("aps", {}), ("aps", {"p": 1.5})]
 FUSED += [("lp", {"p": p}) for p in (1, 1.5, 2, 40)] + [("blur", {"taps": n}) for n in (1, 3, 4)]
 FUSED += [("blur", {"taps": 7}), ("blur", {"edge": "rescale"}), ("s3", {"grid": None})]
 every_pool = pytest.mark.parametrize(("name", "options"), FUSED, ids=str)
+
+
+@pytest.fixture(autouse=True)
+def few_compilations(request, monkeypatch):
+    if "unrolled" not in request.node.name:
+        monkeypatch.setattr(cpu, "UNROLLED", 0)
 
 
 def both(name, options, sizes, training=True):
@@ -62,7 +68,7 @@ def test_equals_the_pytorch_version(name, options, geometry, training, ties, cha
 @pytest.mark.parametrize("name", ["soft", "lp", "mixed", "stochastic", "blur", "s3"])
 @pytest.mark.parametrize("sizes", [windows(2), windows(3, 2, 1)], ids=str)
 def test_unrolled_kernel_equals_the_pytorch_version(name, sizes):
-    x = maps(3, 32, 33, 30).relu().contiguous(memory_format=torch.channels_last)
+    x = maps(3, 24, 33, 30).relu().contiguous(memory_format=torch.channels_last)
     actual, expected = (results(layer, x) for layer in both(name, {}, sizes))
     torch.testing.assert_close(actual, expected, atol=1e-5, rtol=1e-4)
 
@@ -87,6 +93,21 @@ def test_bfloat16_is_rounded_once(name):
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=2**-7)
 
 
+@given(geometries())
+@settings(max_examples=40)
+def test_strided_pooling_equals_its_slices(geometry):
+    pool, x = POOLS["strided"].create(1, geometry[1], {}), maps(*geometry[0])
+    actual = results(pool, x.contiguous(memory_format=torch.channels_last))
+    torch.testing.assert_close(actual, results(pool, x))
+
+
+def test_an_infinity_at_the_edge_stays_one_in_the_blur():
+    x = maps(1, 3, 8, 8)
+    x[0, 0, 0, 0] = torch.inf
+    actual, expected = (pool(x) for pool in both("blur", {}, windows(2)))
+    torch.testing.assert_close(actual, expected)
+
+
 @pytest.mark.parametrize("name", ["soft", "mixed", "lp"])
 def test_second_derivatives_and_batched_gradients_come_from_the_pytorch_version(name):
     def derivatives(layer):
@@ -101,7 +122,7 @@ def test_second_derivatives_and_batched_gradients_come_from_the_pytorch_version(
 
 def test_the_kernel_runs_by_default_and_also_while_memory_is_counted(monkeypatch):
     calls, run = [], cpu.run
-    monkeypatch.setattr(cpu, "run", lambda *args: calls.append(args[0]) or run(*args))
+    monkeypatch.setattr(cpu, "run", lambda *args: calls.append(args[0].formula) or run(*args))
 
     def peak_bytes(pool):
         network = torch.nn.Sequential(torch.nn.Conv2d(1, 5, 1), pool, torch.nn.Flatten())
