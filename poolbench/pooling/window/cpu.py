@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from ..cpu.launch import Fixed, count_parts, inlined, launch, share
-from ..cpu.memory import at, clear, load, on_stack, store, store_first
+from ..cpu.memory import at, clear, load, on_stack, prefetch, store, store_first
 from ..cpu.pages import ask_for_huge_pages
 from ..cpu.vectors import LANES, Lanes, Pointer, lane_numbers, multiply_add, splat, sum_lanes, where
 from .axes import Reduction
@@ -182,6 +182,8 @@ def _kernel(formula: str) -> Any:
         )
         ring_starts, tap_starts = at(starts, kernel_y), at(starts, 2 * kernel_y)
         filter_x = column_sources, column_weights, taps_x
+        # The cache lines to prefetch for each vector, as windows slide or have a stride of 2.
+        lines = 0 if count == 1 else 1 if taps_y > 1 or sums_channels else 4
 
         # A task is a row of the result. Windows may overlap, so a thread takes whole gradients.
         tasks, step = (height, height) if is_backward else (out_height, 1)
@@ -219,11 +221,16 @@ def _kernel(formula: str) -> Any:
                     filter_row(
                         grads, tap_starts, weights, taps_y, filter_x, line, windows_x, channels
                     )
+                upcoming = at(sample, starts[kernel_y - 1] + row_size)
                 for j in range(windows_x):
                     places = at(across, j * kernel_x)
                     for lane in range(0, channels, LANES):
                         channel = first_channel(lane, channels)
                         offset = j * channels + channel
+                        for ahead in range(lines):
+                            prefetch(upcoming, offset * lines + ahead * LANES)
+                            if is_backward:
+                                prefetch(grad_x, task * row_size + offset * lines + ahead * LANES)
                         draw = at(draws, (n * out_height + window) * out_size + offset)
                         read_window(
                             at(sample, channel), starts, kernel_y, places, kernel_x, channels, cells
