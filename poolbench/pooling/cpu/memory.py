@@ -22,8 +22,6 @@ from .vectors import (
     llvm_name,
 )
 
-QUAD = 4
-_FOUR_OFFSETS = types.UniTuple(types.int64, LANES // QUAD)
 _UNALIGNED = cgutils.int32_t(1)
 _HALF_A_WORD = constant([16] * LANES)
 
@@ -36,8 +34,8 @@ def _address(builder: Any, kind: Any, pointer: ir.Value, offset: ir.Value) -> ir
     return address
 
 
-def _vector(kind: Any, lanes: int = LANES) -> ir.VectorType:
-    return ir.VectorType(llvm_element(kind.dtype), lanes)
+def _vector(kind: Any) -> ir.VectorType:
+    return ir.VectorType(llvm_element(kind.dtype), LANES)
 
 
 def _first_lanes(builder: Any, count: ir.Value) -> ir.Value:
@@ -143,39 +141,6 @@ def copy(_: Any, source: Any, target: Any, count: Any) -> Intrinsic:
     return types.void(source, source, types.int64), lower
 
 
-def _quads(
-    builder: Any, kind: Any, pointer: ir.Value, offsets: ir.Value, shift: ir.Value
-) -> list[ir.Value]:
-    starts = [builder.add(offset, shift) for offset in cgutils.unpack_tuple(builder, offsets)]
-    return [_address(builder, kind, pointer, start) for start in starts]
-
-
-@intrinsic
-def load_quads(_: Any, pointer: Any, offsets: Any, shift: Any) -> Intrinsic:
-    """Four lanes from each of four `offsets`, all moved by `shift`."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        quad, addresses = _vector(pointer, QUAD), _quads(builder, pointer, *values)
-        parts = [builder.load(address, align=1, typ=quad) for address in addresses]
-        while len(parts) > 1:
-            both = constant(list(range(2 * parts[0].type.count)))
-            pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts = [builder.shuffle_vector(low, high, both) for low, high in pairs]
-        return parts[0]
-
-    return Vector(pointer.dtype)(pointer, _FOUR_OFFSETS, types.int64), lower
-
-
-@intrinsic
-def store_quads(_: Any, pointer: Any, offsets: Any, shift: Any, vector: Any) -> Intrinsic:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        for number, address in enumerate(_quads(builder, pointer, *values[:3])):
-            lanes = constant(list(range(number * QUAD, (number + 1) * QUAD)))
-            builder.store(builder.shuffle_vector(values[3], values[3], lanes), address, align=1)
-
-    return types.void(pointer, _FOUR_OFFSETS, types.int64, Vector(pointer.dtype)), lower
-
-
 @intrinsic
 def prefetch(_: Any, pointer: Any, offset: Any) -> Intrinsic:
     """Ask for a cache line ahead of its use. Harmless past the end of an array."""
@@ -224,6 +189,12 @@ def transpose_tile(_: Any, source: Any, source_step: Any, target: Any, step: Any
             builder.store(vector, row(values[2], values[3], i), align=1)
 
     return types.void(source, types.int64, source, types.int64), lower
+
+
+@inlined
+def first_channel(lane: int, channels: int) -> int:
+    """A pixel's last vector overlaps the one before it, since a mask is slow without AVX-512."""
+    return min(lane, max(channels - LANES, 0))
 
 
 @inlined

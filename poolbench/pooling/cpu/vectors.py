@@ -211,16 +211,3 @@ def scale(_: Any, integers: Any, factor: Any) -> Intrinsic:
         return builder.fptosi(product, values[0].type)
 
     return INTEGERS(INTEGERS, types.float64), lower
-
-
-def _window(start: int) -> Any:
-    @intrinsic
-    def across(_: Any, low: Any, high: Any) -> Intrinsic:
-        lanes = constant(list(range(start, start + LANES)))
-        return low(low, high), lambda c, b, _, v: b.shuffle_vector(v[0], v[1], lanes)
-
-    return across
-
-
-left_neighbours = _window(LANES - 1)  # (previous vector, vector)
-right_neighbours = _window(1)  # (vector, next vector)

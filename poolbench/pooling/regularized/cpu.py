@@ -19,6 +19,7 @@ from ..cpu.launch import Fixed, count_parts, in_float32, inlined, launch, share
 from ..cpu.memory import (
     at,
     clear,
+    first_channel,
     load,
     load_first,
     prefetch,
@@ -54,7 +55,7 @@ class Shape(NamedTuple):
     depth: int  # the maps in a group
     lanes: int  # the depth, rounded up to whole vectors
     cells: int  # in one field of a row of windows
-    has_tail: int  # whether a group's last vector is partly empty
+    is_narrow: int  # whether a group has fewer maps than a vector has lanes
 
 
 @inlined
@@ -175,16 +176,19 @@ def vote_row(
         for lane in range(0, shape.lanes, LANES):
             cell = column * shape.lanes + lane
             prefetch_third(upcoming, cell, 0, shape, channels_last)
-            corner = at(rows, clamp(left, shape.width, shape) * shape.depth + lane)
-            dy, dx, first_nan = vote(corner, maps_from(lane, shape), top, left, shape)
+            corner = at(
+                rows,
+                clamp(left, shape.width, shape) * shape.depth + first_channel(lane, shape.depth),
+            )
+            dy, dx, first_nan = vote(corner, maps_in_vector(shape), top, left, shape)
             store(votes, cell, dy)
             store(votes, shape.cells + cell, dx)
             store(votes, 2 * shape.cells + cell, first_nan)
 
 
 @inlined
-def maps_from(lane: int, shape: Shape) -> int:
-    return min(shape.depth - lane, LANES) if shape.has_tail else LANES
+def maps_in_vector(shape: Shape) -> int:
+    return shape.depth if shape.is_narrow else LANES
 
 
 @inlined
@@ -246,7 +250,8 @@ def select_interleaved(
     for column in range(shape.out_width):
         left = column * shape.stride_x - shape.pad_x
         for lane in range(0, shape.lanes, LANES):
-            count, target = maps_from(lane, shape), column * shape.depth + lane
+            count, channel = maps_in_vector(shape), first_channel(lane, shape.depth)
+            target = column * shape.depth + channel
             prefetch_third(upcoming, column * shape.lanes + lane, 2, shape, True)
             position = load(chosen, column * shape.lanes + lane)
             store_first(index, target, count, position)
@@ -255,7 +260,7 @@ def select_interleaved(
                 for x in range(shape.kernel_x):
                     pixel = clamp(top + y, shape.height, shape) * shape.width
                     pixel += clamp(left + x, shape.width, shape)
-                    cell = load_first(source, pixel * shape.depth + lane, count)
+                    cell = load_first(source, pixel * shape.depth + channel, count)
                     values = where(position == pixel, cell, values)
             store_first(out, target, count, values)
 
@@ -298,7 +303,7 @@ def regularized_kernel(
     window: int,
     slots: int,
     channels_last: int,
-    has_tail: int,
+    is_narrow: int,
 ) -> None:
     reach = slots // 2
     pixels, outputs = height * width, out_height * out_width
@@ -307,7 +312,7 @@ def regularized_kernel(
     cells = out_width * lanes
     sizes = (height, width, pixels, out_width, outputs)
     steps = (kernel_y, kernel_x, stride_y, stride_x, pad_y, pad_x, clamps)
-    shape = Shape(*sizes, *steps, depth, lanes, cells, has_tail)
+    shape = Shape(*sizes, *steps, depth, lanes, cells, is_narrow)
 
     band = at(bands, part * kernel_y * width * LANES)
     totals, totals_size = at(scratch, part * scratch_size), 2 * (cells + 2 * reach * lanes)
@@ -385,7 +390,7 @@ def _plan(
 
     scratch_size = ((2 + FIELDS * slots) * out_width + 2 * slots) * lanes
     maps = (batch * channels, channels, height, width, out_height, out_width)
-    layout = (Fixed(channels_last), Fixed(depth != lanes))
+    layout = (Fixed(channels_last), Fixed(depth < LANES))
     sizes = (scratch_size, *maps, *steps, *padding, Fixed(clamps), window, slots, *layout)
     # Bytes keep the votes in the first cache. A column's total must fit, and a cell's number.
     votes = torch.int8 if max(window, *windows.kernel) <= BYTE_SIDE else torch.int32

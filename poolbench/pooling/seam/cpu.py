@@ -26,7 +26,7 @@ from ..cpu.vectors import (
 )
 from ..selection.reference import wide_dtype
 from .cpu_batch import Planes, carve_batch
-from .cpu_single import LINES_AHEAD, Plane, carve
+from .cpu_single import GAP, LINES_AHEAD, Plane, carve
 
 BATCH_CYCLES, ROW_CYCLES = 12, 80  # for a cell of sixteen samples, and for a row of one
 BATCH_COLUMNS = 64  # with more, sixteen maps no longer fit in the cache
@@ -96,15 +96,18 @@ def seam_kernel(
     out_width: int,
     channels_last: int,
 ) -> None:
-    own_floats = 4 * area
-    cost = at(floats, part * own_floats)  # first, as `measure` reaches just before the others
-    guide, transposed, energy = at(cost, area), at(cost, 2 * area), at(cost, 3 * area)
+    own_floats = 3 * area
+    cost = at(floats, part * own_floats + LANES)  # a vector may start before the first row
+    guide, transposed = at(cost, area), at(cost, 2 * area)
     tile = at(tiles, part * channels * LANES)
-    source_columns = at(integers, part * 3 * area)
+    source_columns = at(integers, part * 4 * area)
     source_rows, seams = at(source_columns, area), at(source_columns, 2 * area)
-    vertical = Plane(guide, energy, source_columns, pitch, height)
-    horizontal = Plane(transposed, energy, source_rows, transposed_pitch, out_width)
-    clear(cost, own_floats)  # unused lanes are computed too, and denormals are slow
+    starts = at(source_columns, 3 * area)
+    vertical, horizontal = (
+        Plane(guide, cost, starts, height),
+        Plane(transposed, cost, starts, out_width),
+    )
+    clear(at(cost, -LANES), own_floats)  # unused lanes are computed too, and denormals are slow
     clear(tile, channels * LANES)
 
     pixels, outputs = height * width, out_height * out_width
@@ -119,17 +122,10 @@ def seam_kernel(
             for j in range(0, width, LANES):
                 store(guide, i * pitch + j, load(transposed, i * width + j) / channels)
 
-        carve(vertical, width, out_width, cost, seams, at(sample, size), size)
+        carve(vertical, pitch, width, out_width, seams, source_columns, at(sample, size), size)
         transpose(guide, pitch, transposed, transposed_pitch, height, out_width)
-        carve(
-            horizontal,
-            height,
-            out_height,
-            cost,
-            seams,
-            at(sample, size + prefetched),
-            size - prefetched,
-        )
+        ahead = at(sample, size + prefetched), size - prefetched
+        carve(horizontal, transposed_pitch, height, out_height, seams, source_rows, *ahead)
 
         positions, target = at(index, n * outputs), at(out, n * channels * outputs)
         for i in range(out_height):
@@ -213,10 +209,12 @@ def pool(x: Tensor, out: Tensor, index: Tensor, channels_last: bool) -> None:
         area = (height * (width | 1) + LANES) * LANES
         kernel, planes, steps = batch_kernel, (2, 4), (area,)
     else:
-        # A row is whole vectors, and one more for the right neighbours of its last.
-        pitch, transposed_pitch = ((-(-side // LANES) + 1) * LANES for side in (width, height))
+        # An odd number of vectors, so that the rows do not compete for the same sets of the cache.
+        pitch, transposed_pitch = (
+            (-(-(side + GAP) // LANES) | 1) * LANES for side in (width, height)
+        )
         area = max(height * pitch, out_width * transposed_pitch)
-        kernel, planes, steps = seam_kernel, (4, 3), (area, pitch, transposed_pitch)
+        kernel, planes, steps = seam_kernel, (3, 4), (area, pitch, transposed_pitch)
     floats = x.new_empty(parts * planes[0] * area, dtype=wide_dtype(x))
     integers = index.new_empty(parts * planes[1] * area)
     tiles = x.new_empty(parts * channels * LANES)

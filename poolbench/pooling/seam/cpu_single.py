@@ -1,32 +1,23 @@
 """Carving one map, sixteen columns to a vector.
 
-A seam changes the energy of only four cells in each row, so only those are measured again. The
-seams are recorded, and replayed backwards to learn where the survivors came from.
+Each cell's cost is kept from seam to seam. A removed seam changes the energy of only four cells in
+each row, so only those and the cells below a changed cost are computed again. The seams are
+recorded, and replayed backwards to learn where the survivors came from.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from ..cpu.launch import inlined
-from ..cpu.memory import (
-    QUAD,
-    at,
-    clear,
-    load,
-    load_quads,
-    prefetch,
-    store,
-    store_quads,
-)
+from ..cpu.memory import at, load, on_stack, prefetch, store
 from ..cpu.vectors import (
     LANES,
     Lanes,
     Pointer,
     lane_bits,
     lane_numbers,
-    left_neighbours,
-    right_neighbours,
     smallest,
     splat,
     sqrt,
@@ -34,168 +25,147 @@ from ..cpu.vectors import (
 )
 
 LINES_AHEAD = 4  # prefetched for each row of a seam: more would delay the carving's loads
-
-Offsets = tuple[int, int, int, int]
+ROWS_AHEAD = 8
+BAND = 4  # rows that update the same columns, so that none waits to learn what the last changed
+NARROW = 2 * LANES  # rows up to this length are moved by a loop of a fixed length
+GAP = 4 * LANES  # between two rows, for the vectors that reach past either end
 
 
 class Plane(NamedTuple):
-    """Its rows lie `pitch` apart, with padding between them whose energy is infinite."""
+    """Beside each row, the guide repeats its edge and the cost is infinite."""
 
     guide: Pointer
-    energy: Pointer
-    steps: Pointer
-    pitch: int
+    cost: Pointer
+    starts: Pointer  # of the rows, which move as the shorter side of a seam closes the gap
     rows: int
 
 
 @inlined
-def quad_starts(seam: Pointer, top: int, down: int, rows: int, pitch: int) -> Offsets:
-    """For four rows from `top`, the seam's column in the row `down` from each, edges replicated."""
-
-    def start(row: int) -> int:
-        row = min(row, rows - 1)
-        return min(max(row + down, 0), rows - 1) * pitch + seam[row]
-
-    return start(top), start(top + 1), start(top + 2), start(top + 3)
+def mark_edges(guide: Pointer, cost: Pointer, columns: int) -> None:
+    guide[-1], guide[columns] = guide[0], guide[columns - 1]
+    cost[-1] = cost[columns] = np.inf
 
 
 @inlined
-def sobel_columns(
-    guide: Pointer, above: Offsets, level: Offsets, below: Offsets, shift: int
-) -> tuple[Lanes, Lanes]:
-    top, bottom = load_quads(guide, above, shift), load_quads(guide, below, shift)
-    middle = load_quads(guide, level, shift)
+def sobel_column(above: Pointer, level: Pointer, below: Pointer, j: int) -> tuple[Lanes, Lanes]:
+    top, middle, bottom = load(above, j), load(level, j), load(below, j)
     return (top + bottom) + (middle + middle), bottom - top
 
 
 @inlined
-def measure(plane: Plane, columns: int, top: int, seam: Pointer, shift: int) -> None:
-    """Write the energy of 4 x 4 cells: the rows from `top`, starting `shift` from the seam."""
-    guide, energy, _, pitch, rows = plane
-    above = quad_starts(seam, top, -1, rows, pitch)
-    level = quad_starts(seam, top, 0, rows, pitch)
-    below = quad_starts(seam, top, 1, rows, pitch)
-    first, second, third, fourth = quad_starts(seam, top, 0, rows, 0)
-    lane = lane_numbers()
-    column = where(lane < 8, where(lane < 4, first, second), where(lane < 12, third, fourth))
-    column = column + (lane & QUAD - 1) + shift
-
-    blur_left, slope_left = sobel_columns(guide, above, level, below, shift - 1)
-    blur, slope = sobel_columns(guide, above, level, below, shift)
-    blur_right, slope_right = sobel_columns(guide, above, level, below, shift + 1)
-    is_first, is_last = column == 0, column == columns - 1
-    dx = where(is_last, blur, blur_right) - where(is_first, blur, blur_left)
-    dy = where(is_first, slope, slope_left) + where(is_last, slope, slope_right)
-    dy = dy + (slope + slope)
-    on_map = (column >= 0) & (column < columns)
-    store_quads(energy, level, shift, where(on_map, sqrt(dx * dx + dy * dy), np.inf))
-
-
-@inlined
-def descend(plane: Plane, span: int, row: int, cost: Pointer) -> None:
-    """Take `cost` down to `row`, and record each cell's way back in two bits."""
-    # Neighbours come from registers: loads that straddle two recent stores stall.
-    before, parent = splat(np.inf, cost), load(cost, 0)
-    for j in range(0, span, LANES):
-        cell, after = row * plane.pitch + j, load(cost, j + LANES)
-        left, right = left_neighbours(before, parent), right_neighbours(parent, after)
-        cheapest = where(parent < left, parent, left)
-        goes_right, goes_up = lane_bits(right < cheapest), lane_bits(parent < left)
-        plane.steps[cell // LANES] = np.int32(goes_right) << LANES | np.int32(goes_up)
-        store(cost, j, load(plane.energy, cell) + where(right < cheapest, right, cheapest))
-        before, parent = parent, after
+def update_costs(plane: Plane, columns: int, seam: Pointer, whole: int, upcoming: Pointer) -> None:
+    """Bring the costs up to date after `seam` was removed, or else compute `whole` rows."""
+    guide, cost, starts, rows = plane
+    first, last = columns, np.int64(-1)  # the costs that changed in the last row of a band
+    start, end = np.int64(0), columns
+    for i in range(rows):
+        for line in range(LINES_AHEAD):
+            prefetch(upcoming, (i * LINES_AHEAD + line) * LANES)
+        up, down = starts[max(i - 1, 0)], starts[min(i + 1, rows - 1)]
+        above, level, below = at(guide, up), at(guide, starts[i]), at(guide, down)
+        parents, costs = at(cost, up), at(cost, starts[i])
+        if i % BAND == 0 and not whole:  # a change spreads by at most a column a row
+            start = max(min(first, seam[i] - 1) - BAND, 0)
+            end = min(max(last, seam[i]) + BAND + 1, columns)
+            first, last = columns, np.int64(-1)
+        for j in range(start, end, LANES):
+            blur_left, slope_left = sobel_column(above, level, below, j - 1)
+            blur_right, slope_right = sobel_column(above, level, below, j + 1)
+            slope = load(below, j) - load(above, j)
+            dx, dy = blur_right - blur_left, (slope_left + slope_right) + (slope + slope)
+            left, parent, right = load(parents, j - 1), load(parents, j), load(parents, j + 1)
+            cheapest = where(parent < left, parent, left)
+            cheapest = where(right < cheapest, right, cheapest)
+            total = sqrt(dx * dx + dy * dy) + (cheapest if i else splat(0, cost))
+            on_map = lane_numbers() < columns - j
+            if i % BAND == BAND - 1:
+                changed = np.int64(lane_bits(on_map & (total != load(costs, j))))
+                if changed:
+                    first, last = (
+                        min(first, j + trailing_zeros(changed)),
+                        j + 63 - leading_zeros(changed),
+                    )
+            store(costs, j, where(on_map, total, np.inf))
 
 
 @inlined
-def find_seam_end(
-    plane: Plane, columns: int, span: int, cost: Pointer, last_seam: Pointer, upcoming: Pointer
-) -> int:
-    """The column where the cheapest seam ends, its steps being left in the plane."""
-    for j in range(0, span + LANES, LANES):
-        store(cost, j, where(lane_numbers() < columns - j, splat(0, cost), np.inf))
-    # Each row waits for the last. Meanwhile, update the energy and prefetch the next sample.
-    for top in range(0, plane.rows + QUAD, QUAD):
-        if top < plane.rows:
-            measure(plane, columns, top, last_seam, -2)
-        for row in range(max(top - QUAD, 0), min(top, plane.rows)):
-            for line in range(LINES_AHEAD):
-                prefetch(upcoming, (row * LINES_AHEAD + line) * LANES)
-            descend(plane, span, row, cost)
-
-    least = load(cost, 0)
-    for j in range(LANES, span, LANES):
-        least = where(load(cost, j) < least, load(cost, j), least)
+def cheapest_column(costs: Pointer, columns: int) -> int:
+    least = splat(np.inf, costs)
+    for j in range(0, columns, LANES):
+        least = where(
+            (load(costs, j) < least) & (lane_numbers() < columns - j), load(costs, j), least
+        )
     end, cheapest = splat(columns - 1, np.int32), smallest(least)  # the last, if all are NaN
-    for j in range(0, span, LANES):
+    for j in range(0, columns, LANES):
         column = lane_numbers() + j
-        end = where((load(cost, j) == cheapest) & (column < end), column, end)
-    return smallest(end)
+        end = where((load(costs, j) == cheapest) & (column < end), column, end)
+    return np.int64(smallest(end))
 
 
 @inlined
-def remove_seam(plane: Plane, span: int, column: int, seam: Pointer) -> None:
-    """Remove the seam that ends in `column`, and write its column in each row to `seam`."""
-    guide, energy, steps, pitch, rows = plane
+def remove_seam(plane: Plane, columns: int, seam: Pointer) -> None:
+    """Remove the cheapest seam, and write its column in each row to `seam`."""
+    guide, cost, starts, rows = plane
+    column = cheapest_column(at(cost, starts[rows - 1]), columns)
     for i in range(rows - 1, -1, -1):
         seam[i] = column
-        for j in range(column - column % LANES if span > 2 * LANES else 0, span, LANES):
-            cell, moves = i * pitch + j, lane_numbers() >= column - j
-            store(guide, cell, where(moves, load(guide, cell + 1), load(guide, cell)))
-            store(energy, cell, where(moves, load(energy, cell + 1), load(energy, cell)))
-        # No step leads past the last column; costs that are not finite may lead off the first.
-        ways = steps[(i * pitch + column) // LANES] >> column % LANES
-        column = max(column + (1 if ways >> LANES & 1 else (ways & 1) - 1), 0)
-
-
-@inlined
-def carve_one(
-    plane: Plane,
-    columns: int,
-    span: int,
-    cost: Pointer,
-    seams: Pointer,
-    number: int,
-    upcoming: Pointer,
-) -> None:
-    """Find and remove seam `number`. `span` is the columns, or those rounded up to a vector."""
-    last_seam = at(seams, max(number - 1, 0) * plane.rows)
-    end = find_seam_end(plane, columns, span, cost, last_seam, upcoming)
-    remove_seam(plane, span, end, at(seams, number * plane.rows))
+        prefetch(cost, starts[max(i - ROWS_AHEAD, 0)] + column)
+        cell = starts[i] + column
+        if columns > NARROW and 2 * column < columns:
+            for j in range(cell - LANES, starts[i] - LANES, -LANES):
+                store(guide, j + 1, load(guide, j))
+                store(cost, j + 1, load(cost, j))
+            starts[i] += 1
+        else:
+            for j in range(cell, starts[i] + columns if columns > NARROW else cell + NARROW, LANES):
+                store(guide, j, load(guide, j + 1))
+                store(cost, j, load(cost, j + 1))
+        mark_edges(at(guide, starts[i]), at(cost, starts[i]), columns - 1)
+        if i:
+            parents = at(cost, starts[i - 1] + column)
+            left, parent, right = parents[-1], parents[0], parents[1]
+            goes_up = parent < left
+            goes_right = right < (parent if goes_up else left)
+            step = goes_right + (goes_right | goes_up) - 1  # a branch could not be predicted
+            # No step leads past the last column; costs that are not finite may lead off the first.
+            column = max(column + step, 0)
 
 
 @inlined
 def carve(
     plane: Plane,
+    pitch: int,
     columns: int,
     kept: int,
-    cost: Pointer,
     seams: Pointer,
+    origins: Pointer,
     upcoming: Pointer,
     upcoming_size: int,
 ) -> None:
-    """Carve the guide to `kept` columns, and leave in the steps the column that each came from."""
-    rows, removed = plane.rows, columns - kept
-    for cell in range(0, rows * plane.pitch, LANES):
-        store(plane.energy, cell, splat(np.inf, cost))
-    clear(seams, rows)  # a seam to measure from, until there is a real one
-    for top in range(0, rows, QUAD):
-        for shift in range(0, columns, QUAD):
-            measure(plane, columns, top, seams, shift)
+    """Carve the guide to `kept` columns, and leave in `origins` the column that each came from."""
+    (guide, cost, starts, rows), removed = plane, columns - kept
+    for i in range(rows):
+        starts[i] = i * pitch
+        mark_edges(at(guide, i * pitch), at(cost, i * pitch), columns)
 
     for number in range(removed):
         ahead = at(upcoming, min(number * rows * LINES_AHEAD * LANES, upcoming_size))
-        left = columns - number
-        # With a constant span the short loops unroll.
-        if left <= LANES:
-            carve_one(plane, left, LANES, cost, seams, number, ahead)
-        elif left <= 2 * LANES:
-            carve_one(plane, left, 2 * LANES, cost, seams, number, ahead)
-        else:
-            carve_one(plane, left, left, cost, seams, number, ahead)
+        left, seam = columns - number, at(seams, number * rows)
+        update_costs(plane, left, at(seam, -rows), number == 0, ahead)
+        remove_seam(plane, left, seam)
 
+    block = on_stack(origins, GAP)  # several vectors, since each step of one waits for the last
     for i in range(rows):
         for j in range(0, kept, LANES):
-            origin = lane_numbers() + j
+            store(guide, i * pitch + j, load(guide, starts[i] + j))
+        for j in range(0, kept, GAP):
+            for lane in range(0, GAP, LANES):
+                store(block, lane, lane_numbers() + (j + lane))
             for number in range(removed - 1, -1, -1):
-                origin = where(origin >= seams[number * rows + i], origin + 1, origin)
-            store(plane.steps, i * plane.pitch + j, origin)
+                for lane in range(0, GAP, LANES):
+                    origin = load(block, lane)
+                    store(
+                        block, lane, where(origin >= seams[number * rows + i], origin + 1, origin)
+                    )
+            for lane in range(0, GAP, LANES):
+                store(origins, i * pitch + j + lane, load(block, lane))

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..arguments import Windows
 from ..cpu.launch import Fixed, count_parts, in_float32, inlined, launch, share
-from ..cpu.memory import at, clear, copy, load_first, store_first
+from ..cpu.memory import at, clear, copy, first_channel, load_first, store_first
 from ..cpu.pages import ask_for_huge_pages
 from ..cpu.vectors import LANES, Pointer, where
 
@@ -74,7 +74,7 @@ def collect_kernel(
     stride_x: int,
     pad_y: int,
     pad_x: int,
-    has_tail: int,
+    is_narrow: int,
 ) -> None:
     """For channels_last: each pixel sums the windows that took it, and is written once."""
     for task in range(*share(batch * height, part, parts)):
@@ -82,8 +82,8 @@ def collect_kernel(
         top, bottom = covering(y, kernel_y, stride_y, pad_y, out_height)
         for x in range(width):
             left, right = covering(x, kernel_x, stride_x, pad_x, out_width)
-            for channel in range(0, channels, LANES):
-                count = min(channels - channel, LANES) if has_tail else LANES
+            for lane in range(0, channels, LANES):
+                count, channel = channels if is_narrow else LANES, first_channel(lane, channels)
                 total = load_first(grad, 0, 0)
                 for down in range(-(-kernel_y // stride_y)):
                     for across in range(-(-kernel_x // stride_x)):
@@ -119,7 +119,7 @@ def _backward(
         )
         if max(steps) <= UNROLLED:  # a division by a constant is far cheaper
             steps = tuple(map(Fixed, steps))
-        sizes = (*grad_x.shape, *grad.shape[2:], *steps, Fixed(channels % LANES > 0))
+        sizes = (*grad_x.shape, *grad.shape[2:], *steps, Fixed(channels < LANES))
     else:
         kernel, tasks = scatter_kernel, batch if channels_last else batch * channels
         areas = height * width, grad.shape[2] * grad.shape[3]

@@ -6,8 +6,8 @@ is cheaper than storing what the forward pass found. It sums the gradients of a 
 buffer, and so rounds and writes each element once.
 
 A window is copied to `cells` for the formula. For the usual sizes the loops unroll, and the
-compiler then keeps the cells in registers. No load is masked, which is slow without AVX-512: a
-pixel's last vector overlaps the one before it, or with few channels reaches into the next pixel.
+compiler then keeps the cells in registers. No load is masked: with few channels, a vector reaches
+into the next pixels.
 """
 
 from functools import cache
@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from ..cpu.launch import Fixed, count_parts, inlined, launch, share
-from ..cpu.memory import at, clear, load, on_stack, prefetch, store, store_first
+from ..cpu.memory import at, clear, first_channel, load, on_stack, prefetch, store, store_first
 from ..cpu.pages import ask_for_huge_pages
 from ..cpu.vectors import LANES, Lanes, Pointer, lane_numbers, multiply_add, splat, sum_lanes, where
 from .axes import Reduction
@@ -26,11 +26,6 @@ from .cpu_formulas import FORMULAS, zeros
 
 UNROLLED = 4  # square windows and filters up to this side get code of their own
 UNROLLED_FLOATS, UNROLLED_STARTS = 2 * UNROLLED**2 * LANES, 3 * UNROLLED
-
-
-@inlined
-def first_channel(lane: int, channels: int) -> int:
-    return min(lane, max(channels - LANES, 0))
 
 
 @inlined

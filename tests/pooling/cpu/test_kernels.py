@@ -130,6 +130,7 @@ PATHS = {
     "the largest votes in bytes": Case((1, 2, 40, 40), 11, 2, window=11, values="specials"),
     "a large kernel": Case((1, 2, 300, 300), 130, 40),
     "a large map": Case((1, 2, 256, 256), size=(250, 247)),
+    "many seams through wide rows": Case((1, 2, 40, 150), size=(20, 70), values="sparse"),
     "a tie of roots": Case(
         (1, 1, 5, 50), size=(1, 2), dtype=torch.float64, values="sparse", seed=13
     ),
