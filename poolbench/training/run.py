@@ -182,7 +182,8 @@ def _train(run: Run, dataset: Dataset, splits: Splits, on_epoch: Callable[[Epoch
     training = Training(network, config, spec.seed, train, validation, test, head)
     if checkpoint := Checkpoint.load(run.folder):
         training.restore(checkpoint)
-    training.warm_up()
+    # A CUDA graph replays kernels and no Python, and others' layers may draw or count in Python.
+    training.warm_up(may_capture=spec.is_built_in)
     while not training.over:
         epoch = training.run_epoch()
         training.checkpoint().save(run.folder)
