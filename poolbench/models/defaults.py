@@ -70,6 +70,8 @@ def with_data_defaults(config: Config) -> Config:
         pools = max(1, int(math.log2(min(size) / _SMALLEST_MAP)))
         model = model.model_copy(update={"widths": model.widths[: 1 + pools]})
     sections: dict[str, dict[str, Any]] = {"data": {"size": [*size]}, "train": train}
+    if not (config.train.patience or config.tune.lr or config.tune.options):
+        sections["data"]["validation"] = 0.0  # under a falling rate, the last epoch is the best
     return _with_defaults(config.model_copy(update={"model": model}), sections)
 
 

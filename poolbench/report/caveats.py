@@ -12,9 +12,7 @@ from .measures import decided, further_measures
 
 LEVEL_GAIN = 0.01  # of accuracy over the last quarter of the epochs
 MOST_NAMED = 3  # leaks and errors
-UNSTABLE = (
-    0.03  # a spread or a late fall in accuracy, unless the test set is so small as to explain it
-)
+UNSTABLE = 0.03  # a spread or a late fall in accuracy, unless a small test set explains it
 
 
 def warnings(study: Study) -> list[str]:

@@ -105,8 +105,9 @@ def _group_numbers(groups: Any, items: int) -> np.ndarray:
 def _checked_table(pool: str, values: Any) -> np.ndarray:
     values = values.to_numpy() if hasattr(values, "to_numpy") else values  # a DataFrame
     try:
-        # A tensor's `tolist` works on any device and in any dtype.
-        table = np.array([row.tolist() if hasattr(row, "tolist") else row for row in values], float)
+        # NumPy takes a tensor only from the CPU, and not in every dtype.
+        rows = [row.detach().cpu().double() if hasattr(row, "detach") else row for row in values]
+        table = np.array([*map(np.asarray, rows)], float)
     except (TypeError, ValueError):
         table = np.empty(0)
     if table.ndim != 2 or not table.size:
