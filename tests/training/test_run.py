@@ -91,13 +91,16 @@ def test_the_resnet_learns_from_augmented_images(train):
     assert not same_weights(augmented, train("plain", *changes))
 
 
-def test_augmentation_and_batch_norm_resume_exactly(train):
+@pytest.mark.parametrize(
+    "changes", [MODERN, (*MODERN[1:], "model.name=whitened", "train.optimizer=muon")]
+)
+def test_augmentation_batch_norm_and_muon_resume_exactly(train, changes):
     def interrupt(spec, epoch):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train("broken", *MODERN, on_epoch=interrupt)
-    resumed, unbroken = train("broken", *MODERN), train("unbroken", *MODERN)
+        train("broken", *changes, on_epoch=interrupt)
+    resumed, unbroken = train("broken", *changes), train("unbroken", *changes)
     assert metrics(resumed) == metrics(unbroken) and same_weights(resumed, unbroken)
     assert np.array_equal(resumed.arrays["deformed"], unbroken.arrays["deformed"])
 
