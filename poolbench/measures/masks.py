@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..objectives.segmentation import ratio_scores
 from ..results.run import IGNORED, Arrays
-from ..statistics import ratio_scores
 from .base import Answers, Measure
 from .predicting import Predictor
 

@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..results.run import IGNORED, NO_ANSWER
-from ..statistics import ratio_scores
 from .base import Objective
 
 
@@ -62,6 +61,21 @@ class Segmentation(Objective):
         planes = targets[:, None] == torch.arange(classes, device=targets.device)[:, None, None]
         share, found = move(planes.float()).max(1)
         return torch.where(share >= 0.5, found, IGNORED)
+
+
+def ratio_scores(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
+    """(..., images) scores for a measure such as mean IoU, which is no mean over images.
+
+    The measure sums (..., images, classes) `parts` and `wholes` over the images, and averages
+    their ratio over the classes that occur. The scores are its jackknife pseudo-values, centred on
+    it: their mean is the measure, and their variance over the images gives its standard error.
+    """
+    part, whole = (counts.sum(-2, dtype=float, keepdims=True) for counts in (parts, wholes))
+    ratios, classes = part / whole.clip(min=1), (whole > 0).sum(-1).clip(min=1)
+    # A class that one image alone has would vanish with it, and is taken to score 0 then.
+    without_each = ((part - parts) / (whole - wholes).clip(min=1)).sum(-1) / classes
+    influence = without_each.mean(-1, keepdims=True) - without_each
+    return np.asarray(ratios.sum(-1) / classes + (parts.shape[-2] - 1) * influence)
 
 
 def _pixel_losses(outputs: Tensor, targets: Tensor, label_smoothing: float = 0.0) -> Tensor:

@@ -42,7 +42,7 @@ def class_table(by_pool: dict[str, list[ClassScore]]) -> Table:
 
 
 def draw_masks(figures: Path, runs: dict[str, Run]) -> bool:
-    """The test pictures on which the pools' runs disagree most. One run is set against the truth."""
+    """The test pictures on which the runs disagree most, or where one run is most wrong."""
     runs = {pool: run for pool, run in runs.items() if "samples" in run.arrays}
     if not runs:
         return False
