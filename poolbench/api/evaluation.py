@@ -18,6 +18,7 @@ from ..report.run import evaluation_output, write_evaluation
 from ..report.study_evaluation import study_evaluation_output, write_study_evaluation
 from ..report.suite import SUITE
 from ..results.environment import Environment
+from ..results.measures import PRIMARY
 from ..storage import digest, locked, slug
 from ..study.estimate import PROCESS_BYTES, WEIGHT_COPIES
 from ..study.evaluation import answer_runs, finished_variants, judge_answers
@@ -171,6 +172,6 @@ def _describe(test: TestSet, measures: list[Measure], placement: Placement) -> L
     return {
         "data": f"{test.dataset.name}: {formats.count(len(test.rows), 'test image')}",
         **({"files": " ".join(test.dataset.notes)} if test.dataset.notes else {}),
-        "measures": ", ".join(["accuracy", *(measure.name for measure in measures)]),
+        "measures": ", ".join([PRIMARY[test.dataset.objective], *(m.name for m in measures)]),
         "device": describe_device(placement.device),
     } | describe_placement(placement)

@@ -13,16 +13,22 @@ from .markdown import Table
 Value = TypeVar("Value")
 
 
-def with_texts(by_name: Mapping[str, Value]) -> dict[MeasureText, Value]:
-    return {MEASURE_TEXTS[name]: value for name, value in by_name.items()}
+def with_texts(by_name: Mapping[str, Value], primary: str) -> dict[MeasureText, Value]:
+    return {MEASURE_TEXTS[name].naming(primary): value for name, value in by_name.items()}
+
+
+def besides_primary(by_name: Mapping[str, Value], primary: str) -> dict[MeasureText, Value]:
+    return with_texts({name: one for name, one in by_name.items() if name != primary}, primary)
 
 
 def further_measures(study: Study) -> dict[MeasureText, MeasureResult]:
     """A study's own report shows the primary measure and balanced accuracy first instead."""
-    first = BALANCED, study.primary
-    return with_texts(
-        {name: result for name, result in study.measures.items() if name not in first}
-    )
+    others = {name: result for name, result in study.measures.items() if name != BALANCED}
+    return besides_primary(others, study.primary)
+
+
+def in_sentence(title: str) -> str:
+    return title if title in ("Dice", "JPEG") else title[0].lower() + title[1:]
 
 
 def level_table(
@@ -57,9 +63,7 @@ def verdict_row(judged: Judged, difference: str = "Difference") -> dict[str, str
 
 
 def verdict_table(contrasts: Sequence[Judged], title: str) -> Table:
-    rows = [
-        verdict_row(judged, f"Difference in {title[0].lower() + title[1:]}") for judged in contrasts
-    ]
+    rows = [verdict_row(judged, f"Difference in {in_sentence(title)}") for judged in contrasts]
     return Table.of(rows, text_columns=3)
 
 

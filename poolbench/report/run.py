@@ -14,7 +14,7 @@ from .figures.confusions import confusions
 from .figures.curves import by_strength, convergence
 from .folder import Output, figure_patterns
 from .markdown import Table, write_report
-from .measures import with_texts
+from .measures import besides_primary
 
 
 def run_output(folder: Path) -> Output:
@@ -104,7 +104,7 @@ def write_evaluation(report: Path, score: Evaluation) -> None:
     classes, looks, figures = score.classes, assign_looks([score.pool]), report.parent / "figures"
     if score.confusion:
         confusions(figures / f"{report.stem}.png", {score.pool: score.confusion}, classes, looks)
-    for measure, level in with_texts(score.measures).items():
+    for measure, level in besides_primary(score.measures, score.primary).items():
         if measure.figure:
             points = {score.pool: [score.accuracy_interval, *level.by_strength]}
             path = figures / f"{report.stem}-{measure.figure}.png"
@@ -122,7 +122,7 @@ def write_evaluation(report: Path, score: Evaluation) -> None:
 
 def _score_sections(score: Score, data: str) -> dict[str, object]:
     """What the report of a run and that of its evaluation both show."""
-    measures, levels = with_texts(score.measures), []
+    measures, levels = besides_primary(score.measures, score.primary), []
     for measure, level in measures.items():
         levels.append([measure.title, formats.percent_interval(level)])
         for strength, point in zip(level.strengths, level.by_strength, strict=True):

@@ -8,7 +8,7 @@ from . import exports, formats
 from .figures.forest import forest
 from .folder import Output, figure_patterns
 from .markdown import Table, write_report
-from .measures import decided, level_table, verdict_table, with_texts
+from .measures import decided, in_sentence, level_table, verdict_table, with_texts
 
 MOST_MEASURES = 4  # in one table
 
@@ -21,7 +21,8 @@ def study_evaluation_output(report: Path) -> Output:
 def write_study_evaluation(report: Path, found: StudyEvaluation) -> None:
     found.write(report.with_suffix(".json"))
     exports.write_csv(report.with_suffix(".csv"), rows(found))
-    measures, accuracies = with_texts(found.measures), found.measures[found.primary].pools
+    measures = with_texts(found.measures, found.primary)
+    accuracies = found.measures[found.primary].pools
     if panels := {
         m.title: measured.contrasts for m, measured in measures.items() if measured.contrasts
     }:
@@ -46,8 +47,8 @@ def write_study_evaluation(report: Path, found: StudyEvaluation) -> None:
 
 
 def headline(found: StudyEvaluation) -> list[str]:
-    measures = with_texts(found.measures)
-    contrasts = {measure.title.lower(): result.contrasts for measure, result in measures.items()}
+    measures = with_texts(found.measures, found.primary)
+    contrasts = {in_sentence(m.title): result.contrasts for m, result in measures.items()}
     tally = formats.verdict_counts(chain(*contrasts.values()))
     return [
         f"On {formats.count(found.samples, 'test image')} of {found.data}, the verdicts over "
@@ -67,7 +68,7 @@ def table(found: StudyEvaluation) -> Table:
         difference = formats.MISSING if mean is None else formats.points(mean)
         return f"{level}, {formats.verdict(judged)}: {difference}"
 
-    measures = with_texts(found.measures)
+    measures = with_texts(found.measures, found.primary)
     pools = found.measures[found.primary].levels
     cells = [[pool, *(text(result, pool) for result in measures.values())] for pool in pools]
     return Table(["Pool", *(measure.title for measure in measures)], cells)

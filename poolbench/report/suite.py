@@ -14,7 +14,7 @@ from .figures.forest import forest
 from .folder import Output, figure_patterns
 from .headline import at_chance, tally
 from .markdown import Table, write_report
-from .measures import with_texts
+from .measures import besides_primary
 
 SUITE = "suite.json"
 MOST_TASKS = 4  # in one table
@@ -180,7 +180,7 @@ def _measure_tables(suite: Suite) -> dict[str, list[Table]]:
     """By the measure's title, its verdicts as pools by tasks."""
     found: dict[str, dict[str, dict[str, str]]] = {}
     for study in suite.tasks:
-        for measure, result in with_texts(study.measures).items():
+        for measure, result in besides_primary(study.measures, study.primary).items():
             for pool, judged in study.by_candidate(result.contrasts).items():
                 text = formats.verdict_and_difference(judged)
                 found.setdefault(measure.title, {}).setdefault(pool, {})[study.name] = text

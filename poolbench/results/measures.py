@@ -8,12 +8,20 @@ class MeasureText(NamedTuple):
     description: str
     figure: str = ""  # for a measure with several strengths, the file name of its curve
 
+    def naming(self, primary: str) -> "MeasureText":
+        """With the primary measure's name for {score}, and its title for {Score}."""
+        names = {"score": PRIMARY_NAMES[primary], "Score": MEASURE_TEXTS[primary].title}
+        return MeasureText(*(text.format_map(names) for text in self))
+
 
 def _corruption(title: str, description: str) -> MeasureText:
-    value = "The value is the mean accuracy over the strengths, so it includes any lead on the"
-    return MeasureText(title, f"{description} {value} plain images.")
+    return MeasureText(title, f"{description} {_OVER_STRENGTHS}")
 
 
+_OVER_STRENGTHS = (
+    "The value is the {score}, averaged over the strengths, so it includes any lead on the plain "
+    "images."
+)
 BALANCED = "balanced_accuracy"
 # By objective, the measure that a result's `accuracy` fields hold, and how a sentence names it.
 PRIMARY = {"classification": "accuracy", "segmentation": "miou"}
@@ -42,15 +50,14 @@ MEASURE_TEXTS = {
     ),
     "consistency": MeasureText(
         "Consistency under shifts",
-        "Consistency is the share of small shifts of a test image that leave the prediction "
-        "unchanged, or of a mask's pixels. Read it beside accuracy: a network that always answers "
-        "one class is perfectly consistent.",
+        "Consistency is the share of predictions that a small shift of the test image leaves "
+        "unchanged. Read it beside {score}: a network that always answers one class is perfectly "
+        "consistent.",
     ),
     "deformed_accuracy": MeasureText(
-        "Accuracy when deformed",
-        "Accuracy when deformed is the mean over the strengths of a smooth elastic deformation, "
-        "so it includes any lead on the plain images. A strength is how far a pixel typically "
-        "moves, as a share of the side. Masks are deformed too, and scored by mean IoU.",
+        "{Score} when deformed",
+        "The deformation is smooth and elastic. A strength is how far a pixel typically moves, as "
+        f"a share of the side. {_OVER_STRENGTHS}",
         "deformation",
     ),
     "noise": _corruption(
