@@ -76,6 +76,7 @@ def export(
     model = trained_network(given, torch.device("cpu")).unwrap()
     resizing = spec.data.model_dump(include={"interpolation", "crop_pct", "crop_mode", "fill"})
     metadata = {
+        "objective": given.data.objective,
         "classes": given.data.classes,
         "image_shape": given.data.image_shape,
         "resizing": resizing,

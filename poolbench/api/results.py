@@ -232,6 +232,7 @@ class Export(Result):
     checked: int  # images
     changed: int  # predictions
     own_test_set: bool
+    objective: str
 
     @property
     def report(self) -> Path:
@@ -243,6 +244,7 @@ class Export(Result):
         lines = [
             f"Wrote {self.path}. It takes Nx{shape} floats from 0 to 1, not normalised.",
             f"It gives {expected} on {equal:,} of {self.checked:,} images"
+            + (", to within 1% of a mask's pixels" if self.objective == "segmentation" else "")
             + (", and rounding or random draws explain the rest." if self.changed else "."),
             self.about_run,
         ]

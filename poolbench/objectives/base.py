@@ -32,7 +32,7 @@ class Objective(Protocol):
         """(3, classes): how often each class was found, predicted, and true."""
 
     def changes(self, records: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """(items,): how much of each prediction differs, from 0 to 1."""
+        """(items,): whether each prediction differs by more than rounding explains."""
 
     def moved(self, targets: Tensor, move: Callable[[Tensor], Tensor], classes: int) -> Tensor:
         """The targets of images whose pixels `move` has moved."""

@@ -37,7 +37,7 @@ class Classification(Objective):
         return np.stack([np.bincount(values, minlength=classes) for values in counted])
 
     def changes(self, records: np.ndarray, others: np.ndarray) -> np.ndarray:
-        return np.asarray(records != others, float)
+        return np.asarray(records != others)
 
     def moved(self, targets: Tensor, move: Callable[[Tensor], Tensor], classes: int) -> Tensor:
         return targets

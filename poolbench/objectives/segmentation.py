@@ -10,6 +10,8 @@ from torch import Tensor
 from ..results.run import IGNORED, NO_ANSWER
 from .base import Objective
 
+ROUNDED_SHARE = 0.01  # of a mask's pixels, which may change while it counts as the same
+
 
 class Segmentation(Objective):
     """An image's record is (3, classes): its pixels that were found, predicted, and true."""
@@ -53,8 +55,9 @@ class Segmentation(Objective):
         return np.asarray(records.sum(0, dtype=np.int64))
 
     def changes(self, records: np.ndarray, others: np.ndarray) -> np.ndarray:
-        found_or_lost = abs(records[:, 0] - others[:, 0]).sum(1)
-        return np.asarray(found_or_lost / records[:, 2].sum(1).clip(min=1))
+        found, predicted, _ = abs(records - others).sum(2).T
+        changed = np.maximum(found, predicted / 2)  # a pixel leaves one class and joins another
+        return np.asarray(changed > ROUNDED_SHARE * records[:, 2].sum(1))
 
     def moved(self, targets: Tensor, move: Callable[[Tensor], Tensor], classes: int) -> Tensor:
         """Each class moves as a picture of its own, so that no two are blended into a third."""
