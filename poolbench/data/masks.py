@@ -29,6 +29,7 @@ OpenMasks = Callable[[], Iterator[tuple[str, Image.Image]]]  # each with its nam
 class Masks:
     cache: CacheFile
     classes: list[str]
+    values: list[str]  # of each class, in the files
     notes: list[str]
     places: np.ndarray | None = None  # of its classes among those of a stored run
 
@@ -37,9 +38,8 @@ class Masks:
         masks = self.cache.read(rows)[:, 0]
         if self.places is None:
             return masks
-        return np.pad(self.places, (0, 256 - len(self.places)), constant_values=IGNORED).astype(
-            np.uint8
-        )[masks]
+        places = np.pad(self.places, (0, 256 - len(self.places)), constant_values=IGNORED)
+        return np.asarray(places[masks], np.uint8)
 
 
 @dataclass
@@ -107,10 +107,11 @@ def cached_masks(
     variant = repr((resizing, ignore))
     cache = cached_images(origin, f"{name} masks", version, variant, count, decode)
     kept, notes = json.loads(cache.note)
+    texts = [_text(value, kept[-1] >= _COLOUR) for value in kept]
     if kept in ([0, 1], [0, _WHITE]) and not names.keys() >= {*kept}:
-        return Masks(cache, ["background", "foreground"], notes)
-    is_coloured = kept[-1] >= _COLOUR
-    return Masks(cache, [names.get(value) or _text(value, is_coloured) for value in kept], notes)
+        names = dict(zip(kept, ("background", "foreground"), strict=True))
+    classes = [names.get(value) or text for value, text in zip(kept, texts, strict=True)]
+    return Masks(cache, classes, texts, notes)
 
 
 def _survey(masks: OpenMasks) -> tuple[_Survey, bool]:

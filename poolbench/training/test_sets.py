@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import PurePosixPath
 
@@ -72,6 +72,8 @@ def load_test_set(run: Run, source: str | None) -> TestSet:
     if dataset.objective != run.data.objective:
         raise InputError(f"--data: {dataset.name} is not for {run.data.objective}, as the run is.")
     classes = run.data.classes
+    if dataset.masks and {*dataset.masks.values} <= {*classes}:  # two of a run's 0, 1 and 2
+        dataset = replace(dataset, classes=dataset.masks.values)
     try:
         places = np.array(find_classes(dataset.classes, classes, "--data"))
     except InputError:
