@@ -13,7 +13,7 @@ import torch
 from poolbench.api.arguments import read_request
 from poolbench.data.sources import load_dataset
 from poolbench.data.tensors import Batches, image_shape
-from poolbench.measures.predicting import answer
+from poolbench.measures.predicting import Predictor
 from poolbench.models import build_network
 from poolbench.study.grid import plain_settings
 
@@ -24,7 +24,7 @@ def main(labels: str, model: str = "timm:resnet18.a1_in1k") -> None:
     shape, rows = image_shape(dataset, config.data), np.arange(len(dataset))
     network = build_network(config.model, original, shape, 1000, seed=0, pretrained=True)
     batches = Batches.of(dataset, rows, shape, 32, torch.device("cpu"), "channels_last")
-    predictions = answer(network, batches, "fp32", seed=0)[0].numpy()
+    predictions = Predictor(network, batches, "fp32", seed=0).predict().records
     right = (predictions == np.array(dataset.classes, int)[dataset.labels]).sum()
     print(f"{model}: {right:,} of {len(dataset):,} right")
 

@@ -19,7 +19,7 @@ from ..config.spelling import match_name
 from ..config.tasks import Task
 from ..data.sources import needs_download
 from ..errors import InputError
-from ..models.defaults import POOLS_BY_NETWORK, has_masks, with_data_defaults, with_library_defaults
+from ..models.defaults import has_masks, pools_for_masks, with_data_defaults, with_library_defaults
 from ..plugins import Plugins, load_plugins
 from ..plugins.registry import NETWORKS
 from ..report.folder import Output
@@ -116,6 +116,9 @@ def request_of(
     name, config = load_config(source, overrides, NETWORKS, values)
     if config.model.is_from_library and source == DEFAULT_CONFIG:
         _, config = load_config(None, overrides, NETWORKS, values)
+    is_plugin = config.model.name in NETWORKS
+    if is_plugin and source == DEFAULT_CONFIG and has_masks(config.data, is_auto=False):
+        return request_of(AUTO_CONFIG, overrides, task, dry_run)  # masks need more than 30x30
     changed = frozenset(
         one.key for override in overrides for one in split_override(override)
     ).union(task.settings if task else ())
@@ -134,11 +137,11 @@ def request_of(
     title = ", ".join(parts) or name
     is_auto = source == AUTO_CONFIG
     is_named = "model.name" in changed if is_auto else "name" in config.model.model_fields_set
-    network = "unet" if not is_named and has_masks(config.data, is_auto) else config.model.name
-    suited = [Override("model.name", network, "data")] if network != config.model.name else []
-    if is_auto and "pools" not in changed and network in POOLS_BY_NETWORK:
-        suited.append(Override("pools", POOLS_BY_NETWORK[network], "data"))
-    if suited:
+    if (is_auto or not is_named) and has_masks(config.data, is_auto):
+        network = config.model.name if is_named else "unet"
+        suited = [Override("model.name", network, "data")]
+        if is_auto and "pools" not in changed:
+            suited.append(Override("pools", pools_for_masks(network), "data"))
         _, config = load_config(source, [*overrides, *suited], NETWORKS, values)
     if is_auto and not (dry_run and needs_download(data)):
         config = with_data_defaults(config)

@@ -41,11 +41,7 @@ NETWORK_DEFAULTS: dict[str, dict[str, Any]] = {
 }
 SEGMENTATION_NETWORKS = ("unet", "segnet")
 AUTO_NETWORKS = ("whitened", *SEGMENTATION_NETWORKS)  # which `auto` has a recipe for
-BATCH_NORM_NETWORKS = (
-    "five-conv",
-    "resnet",
-    *AUTO_NETWORKS,
-)  # in which each downsampling is the pool
+BATCH_NORM_NETWORKS = ("five-conv", "resnet", *AUTO_NETWORKS)  # which downsample only by the pool
 ORIGINAL = "original"  # the pool that leaves a timm or torchvision network unchanged
 AUTO, FOLDER = "auto", "folder"  # values of seeds, data.group_by and data.label_column
 LIBRARY_PREFIXES = ("timm:", "torchvision:")

@@ -25,10 +25,12 @@ _SMALLEST_MAP = 3  # the side that the last pool leaves
 _MOST_EPOCHS = 40
 # The epochs are the square root of this over the training set's pixels: 2 for CIFAR-10.
 _EPOCH_SCALE = {"classification": 3e8, "segmentation": 6e8}
-POOLS_BY_NETWORK = {
-    "unet": ["max", "avg", "regularized", "blur"],  # seam pooling does not suit skip connections
-    "segnet": ["max", "regularized", "seam"],  # which return indices
-}
+
+
+def pools_for_masks(network: str) -> list[str]:
+    if network == "segnet":
+        return ["max", "regularized", "seam"]  # which return indices
+    return ["max", "avg", "regularized", "blur"]  # seam pooling does not suit skip connections
 
 
 def has_masks(data: DataConfig, is_auto: bool) -> bool:

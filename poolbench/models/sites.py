@@ -90,8 +90,7 @@ def validate_in_network(
     if shape != OBJECTIVES[objective].output_shape((1, *image_shape), CLASSES):
         advice = "--model unet" if objective == "segmentation" else "a network that classifies"
         raise InputError(
-            f"model.name: the data is for {objective}, and {config.name} returns {shape} for one "
-            f"image in {CLASSES} classes. Use {advice}."
+            f"model.name: the data is for {objective}, and {config.name} is not. Use {advice}."
         )
 
 
@@ -159,10 +158,8 @@ def _registered_places(
 
 
 def _step(network: Network, x: Tensor) -> None:
-    scores, expected = (
-        network(x),
-        [one.output_shape(x.shape, CLASSES) for one in OBJECTIVES.values()],
-    )
+    scores = network(x)
+    expected = [one.output_shape(x.shape, CLASSES) for one in OBJECTIVES.values()]
     found = tuple(scores.shape) if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
     if found not in expected:
         raise ValueError(
