@@ -138,10 +138,9 @@ def request_of(
     is_auto = source == AUTO_CONFIG
     is_named = "model.name" in changed if is_auto else "name" in config.model.model_fields_set
     if (is_auto or not is_named) and has_masks(config.data, is_auto):
-        network = config.model.name if is_named else "unet"
-        suited = [Override("model.name", network, "data")]
+        suited = [] if is_named else [Override("model.name", "unet", "data")]
         if is_auto and "pools" not in changed:
-            suited.append(Override("pools", pools_for_masks(network), "data"))
+            suited.append(Override("pools", pools_for_masks(config.model.name), "data"))
         _, config = load_config(source, [*overrides, *suited], NETWORKS, values)
     if is_auto and not (dry_run and needs_download(data)):
         config = with_data_defaults(config)
