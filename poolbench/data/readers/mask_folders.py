@@ -40,7 +40,8 @@ class _Published:
 
 def read_mask_folders(request: Request) -> Dataset | None:
     options, root, files = request.options, request.folder, request.listing.pictures
-    if options.classes and not options.masks:  # which says that the folders are classes
+    names = {caseless(name) for folder in {*map(_folder, files)} for name in folder.split("/")}
+    if not options.masks and names & {*map(caseless, options.classes)}:  # the folders are classes
         return None
     masks = [file for file in files if _is_mask(file, options.masks)]
     if options.masks and not masks:
