@@ -149,12 +149,9 @@ def _open(path: Path) -> CacheFile | None:
     records = np.ndarray(len(images), _RECORD, content, images.size)
     rendering = Rendering(black_level=black, white_level=white, background=background)
     fingerprints, marks = records["fingerprint"].copy(), records["mark"].copy()
-    note, thumbnails = (
-        content[images.size + records.nbytes : end - _FOOTER.size],
-        records["thumbnail"],
-    )
+    note = content[images.size + records.nbytes : end - _FOOTER.size]
     return CacheFile(
-        path, status, images, fingerprints, marks, thumbnails, rendering, note, content
+        path, status, images, fingerprints, marks, records["thumbnail"], rendering, note, content
     )
 
 

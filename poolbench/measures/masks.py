@@ -26,12 +26,12 @@ class BoundaryAccuracy(Measure):
     passes, is_robustness = 1, False
 
     def predict(self, predictor: Predictor) -> Arrays:
-        def count(x: Tensor, masks: Tensor, _: slice) -> Tensor:
+        def count(x: Tensor, masks: Tensor, _: slice) -> tuple[Tensor, ...]:
             is_near = near_boundaries(masks)
             is_right = predictor.network.objective.predict(predictor.forward(x)) == masks
-            return torch.stack([is_near & is_right, is_near], 1).sum((2, 3))
+            return (is_near & is_right).sum((1, 2)), is_near.sum((1, 2))
 
-        return {"boundary": torch.cat(predictor.each_batch(count)).cpu().numpy()}
+        return {"boundary": torch.stack(predictor.each_batch(count), 1).cpu().numpy()}
 
     def scores(self, answers: Answers) -> np.ndarray | None:
         counts = answers.arrays.get("boundary")

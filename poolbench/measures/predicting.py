@@ -1,8 +1,8 @@
 """Running a network over a set of images."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -14,7 +14,26 @@ from ..models.base import Network
 from ..seeding import seed_globally
 
 Change = Callable[[Tensor, slice], Tensor]  # of a batch, given its place among the images
-Result = TypeVar("Result")
+Work = Callable[[Tensor, Tensor, slice], tuple[Tensor, ...]]  # given also the batch's targets
+
+
+@dataclass
+class Gathered:
+    """The results of every batch, in tensors that are allocated once.
+
+    Small tensors that outlive their batch would split the heap, which then grows with each batch.
+    """
+
+    images: int
+    tensors: tuple[Tensor, ...] = ()
+    done: int = 0
+
+    def append(self, results: tuple[Tensor, ...]) -> None:
+        if not self.done:
+            self.tensors = tuple(one.new_empty(self.images, *one.shape[1:]) for one in results)
+        start, self.done = self.done, self.done + len(results[0])
+        for whole, one in zip(self.tensors, results, strict=True):
+            whole[start : self.done] = one
 
 
 class Outcome(NamedTuple):
@@ -22,9 +41,9 @@ class Outcome(NamedTuple):
     losses: np.ndarray  # (images,)
 
     @classmethod
-    def of(cls, batches: Iterable[tuple[Tensor, Tensor]]) -> Self:
+    def of(cls, tensors: tuple[Tensor, ...]) -> Self:
         """Only this waits for the device."""
-        records, losses = map(torch.cat, zip(*batches, strict=True))
+        records, losses = tensors
         return cls(records.int().cpu().numpy(), losses.cpu().numpy())
 
 
@@ -44,12 +63,14 @@ class Predictor:
             return self.network(x)
 
     @torch.no_grad()
-    def each_batch(self, work: Callable[[Tensor, Tensor, slice], Result]) -> list[Result]:
-        """`work` is given the images, their targets, and their place."""
+    def each_batch(self, work: Work) -> tuple[Tensor, ...]:
+        """The results of `work`, joined over the batches."""
         self.network.eval()
         seed_globally(self.seed, "evaluation")  # for pools that are random in eval mode too
-        size = self.test.batch_size
-        return [work(*batch, slice(n * size, (n + 1) * size)) for n, batch in enumerate(self.test)]
+        results = Gathered(len(self.test))
+        for x, targets in self.test:
+            results.append(work(x, targets, slice(results.done, results.done + len(x))))
+        return results.tensors
 
     def predict(self, change: Change | None = None, moves_pixels: bool = False) -> Outcome:
         """With `change` applied to each batch, and to its masks if it `moves_pixels`."""

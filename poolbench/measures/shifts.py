@@ -19,7 +19,7 @@ class ShiftConsistency(Measure):
     def predict(self, predictor: Predictor) -> Arrays:
         objective = predictor.network.objective
 
-        def kept(x: Tensor, *_: object) -> Tensor:
+        def kept(x: Tensor, *_: object) -> tuple[Tensor]:
             outputs, shares = predictor.forward(x), []
             unshifted = objective.predict(outputs)
             for offset in torch.tensor(small_shifts(*x.shape[2:]), device=x.device):
@@ -27,9 +27,9 @@ class ShiftConsistency(Measure):
                 found = objective.predict(predictor.forward(move(x)))
                 is_kept = found == objective.moved(unshifted, move, outputs.shape[1])
                 shares.append((is_kept & (found != NO_ANSWER)).reshape(len(x), -1).float().mean(1))
-            return torch.stack(shares).mean(0)
+            return (torch.stack(shares).mean(0),)
 
-        return {"consistency": torch.cat(predictor.each_batch(kept)).cpu().numpy()}
+        return {"consistency": predictor.each_batch(kept)[0].cpu().numpy()}
 
     def scores(self, answers: Answers) -> np.ndarray | None:
         return answers.arrays.get("consistency")

@@ -12,7 +12,7 @@ from torch import Tensor
 from ..config.schema import TrainConfig
 from ..data.tensors import Batches
 from ..data.transforms import augment, random_resized_crop
-from ..measures.predicting import Outcome, Predictor
+from ..measures.predicting import Gathered, Outcome, Predictor
 from ..models.base import Network
 from ..pooling.copying import copy_module
 from ..results.base import finite
@@ -75,11 +75,11 @@ def train_epoch(
     seed: int,
     epoch: int,
     graph: StepGraph | None = None,
-) -> list[tuple[Tensor, Tensor]]:
-    """One pass. Returns each batch's records and losses on the device, without synchronising."""
+) -> tuple[Tensor, ...]:
+    """One pass. Returns the images' records and losses on the device, without synchronising."""
     network.train()
     network.start_epoch(seed, epoch, batches.device)
-    answered, seen = [], 0
+    answered, seen = Gathered(len(batches)), 0
     for x, targets in epoch_batches(batches, config, seed, epoch, network.trains_on_one_image):
         start, end = (epoch - 1 + done / len(batches) for done in (seen, seen + len(x)))
         seen, rate = seen + len(x), learning_rate(config, epoch) * step_factor(config, start, end)
@@ -90,7 +90,7 @@ def train_epoch(
         else:
             answered.append(forward_and_backward(network, config, x, targets))
         optimizer.step()
-    return answered
+    return answered.tensors
 
 
 @dataclass

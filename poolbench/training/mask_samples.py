@@ -5,10 +5,9 @@ import math
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..data.rendering import picture_of
-from ..measures.predicting import Predictor
+from ..measures.predicting import Gathered, Predictor
 from ..results.run import Arrays
 
 MOST_PICTURES, LONGEST_SIDE = 250, 160
@@ -20,14 +19,14 @@ _FORMATS = {"sample_pictures": "JPEG", "sample_masks": "PNG", "sample_prediction
 def sample_masks(predictor: Predictor) -> Arrays:
     test, network = predictor.test, predictor.network.eval()
     chosen = torch.arange(len(test))[:: math.ceil(len(test) / MOST_PICTURES)]
-    batches: list[list[Tensor]] = []
+    samples = Gathered(len(chosen))
     for x, masks in test.in_order(chosen):
         step = math.ceil(max(x.shape[2:]) / LONGEST_SIDE)
         predictions = network.objective.predict(predictor.forward(x))
         parts = (x * 255).round().movedim(1, 3), masks, predictions
-        batches.append([part[:, ::step, ::step].byte().cpu() for part in parts])
+        samples.append(tuple(part[:, ::step, ::step].byte().cpu() for part in parts))
     arrays = {"samples": chosen.numpy()}
-    for (name, kind), pieces in zip(_FORMATS.items(), zip(*batches, strict=True), strict=True):
-        picture_of(torch.cat(pieces).flatten(0, 1).numpy()).save(file := io.BytesIO(), kind)
+    for (name, kind), images in zip(_FORMATS.items(), samples.tensors, strict=True):
+        picture_of(images.flatten(0, 1).numpy()).save(file := io.BytesIO(), kind)
         arrays[name] = np.frombuffer(file.getvalue(), np.uint8)
     return arrays
