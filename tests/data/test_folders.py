@@ -224,22 +224,6 @@ def test_mixed_sizes_need_a_size():
         load("photos", size=None)
 
 
-@pytest.mark.parametrize(
-    ("picture", "mask"),
-    [
-        ("images/{}.jpg", "masks/{}.png"),
-        ("train/images/{}.png", "train/Ground Truth/{}_segmentation.png"),
-        ("train/{}.png", "trainannot/{}.png"),
-        ("JPEGImages/{}.jpg", "SegmentationClass/{}.png"),
-        ("benign/{}.png", "benign/{}_mask.png"),
-    ],
-)
-def test_pictures_with_their_masks_are_refused(picture, mask):
-    files = [form.format(number) for form in (picture, mask) for number in range(4)]
-    with pytest.raises(InputError, match="segmentation is not supported"):
-        load(write_pictures(Path("d"), files))
-
-
 @pytest.mark.parametrize("names", [["with_mask", "without_mask"], ["gas_mask", "hat"]])
 def test_classes_may_be_about_masks(names):
     files = [f"{name}/{number}.png" for name in names for number in range(4)]

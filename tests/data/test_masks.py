@@ -113,6 +113,8 @@ def test_a_mask_is_cropped_and_padded_as_its_picture_is():
         ("PART/{}.png", "PARTannot/{}.png", {}),
         ("PART_images/{}.png", "PART_labels/{}_mask.png", {}),
         ("PART/{}.png", "PART/{}_mask.png", {}),
+        ("PART/images/{}.png", "PART/Ground Truth/{}_segmentation.png", {}),
+        ("PART/JPEGImages/{}.jpg", "PART/SegmentationClass/{}.png", {}),
         ("PART/raw/{}.png", "PART/drawn/{}.png", {"masks": "drawn"}),
     ],
 )

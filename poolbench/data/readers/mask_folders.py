@@ -47,10 +47,15 @@ def read_mask_folders(request: Request) -> Dataset | None:
     if options.masks and not masks:
         raise InputError(f"data.masks: {root} has no folder {options.masks} with pictures in it.")
     pictures = [f for f in files if not _is_mask(f, None) and not _is_mask(f, options.masks)]
-    pairs = _pair(root, pictures, masks) if masks else {}
+    pairs, twins = _pair(pictures if masks else [], masks)
     in_picture_folder = (file for file in pictures if _folder_is(_PICTURES, _folder(file)))
     if not (options.masks or 4 * len(pairs) > len(files) or (masks and any(in_picture_folder))):
         return None
+    if twins:
+        raise InputError(
+            f"data.masks: {root / twins[0]} and {root / twins[1]} have one name, so it is not "
+            "clear which belongs to which. Name the masks' folder in data.masks, or remove one."
+        )
     # A whole folder without masks is an unlabelled split, or no part of the data.
     folders = {*map(_folder, pairs)} or {*map(_folder, pictures)}
     if lone := [file for file in pictures if file not in pairs and _folder(file) in folders]:
@@ -109,14 +114,15 @@ def _open_mask(path: Path, picture: Path) -> tuple[str, Image.Image]:
     return printable(str(path)), mask
 
 
-def _pair(root: Path, pictures: list[str], masks: list[str]) -> dict[str, str]:
-    """By picture, the mask in the most similar place that has its name."""
+def _pair(pictures: list[str], masks: list[str]) -> tuple[dict[str, str], list[str]]:
+    """By picture, the nearest mask that has its name. And any files that make a pair unclear."""
     index = defaultdict(list)
     for mask in masks:
         for key in _keys(mask, _MASK_ENDING):
             index[key].append(mask)
     pairs: dict[str, str] = {}
     owners: dict[str, str] = {}  # by mask
+    twins: list[str] = []
     for level in range(3):
         claimed = {*owners}  # by a picture that is nearer
         for file in (file for file in pictures if file not in pairs):
@@ -125,15 +131,10 @@ def _pair(root: Path, pictures: list[str], masks: list[str]) -> dict[str, str]:
             ]
             found = [m for m in found if _are_in_one_split(file, m)]
             if len(found) > 1 or (found and owners.setdefault(found[0], file) != file):
-                twins = found if len(found) > 1 else [owners[found[0]], file]
-                raise InputError(
-                    f"data.masks: {root / twins[0]} and {root / twins[1]} have one name, so it is "
-                    "not clear which belongs to which. Name the masks' folder in data.masks, or "
-                    "remove one."
-                )
+                twins = twins or (found if len(found) > 1 else [owners[found[0]], file])
             if found:
                 pairs[file] = found[0]
-    return pairs
+    return pairs, twins
 
 
 def _are_in_one_split(picture: str, mask: str) -> bool:
