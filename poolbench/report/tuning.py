@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..config.pool_list import option_text
+from ..results.measures import PRIMARY_NAMES
 from ..results.run import count_broken
 from ..results.study import BrokenRuns, RunOutcome, Study, Tuning
 from . import formats
@@ -55,7 +56,8 @@ def table(study: Study) -> Table:
         for name, search in (study.tuning or {}).items()
         for place, setting in enumerate(search.tried)
     ]
-    header = ["Pool", "Setting", "Outcome", "Validation accuracy", "Validation loss"]
+    score = f"Validation {PRIMARY_NAMES[study.primary]}"
+    header = ["Pool", "Setting", "Outcome", score, "Validation loss"]
     return Table(header, rows, text_columns=3)
 
 
