@@ -153,3 +153,12 @@ def test_a_plugins_network_that_predicts_one_class_is_flagged(cli):
 )
 def test_what_does_not_suit_is_refused_before_training(cli, options, message):
     assert message in cli(f"train {options} --out run", 2).output and not Path("run").exists()
+
+
+def test_a_torchvision_network_gets_the_pool(cli):
+    network = "--model torchvision:lraspp_mobilenet_v3_large --set model.sites=strides --pool avg"
+    small = "--set data.size=32 --set data.train_limit=4 --set train.robustness=false"
+    cli(f"train --data d {network} {small} --epochs 1 --set report.pictures=false --out run")
+    model = poolbench.load("run").model()
+    assert model(torch.rand(2, 3, 32, 32)).shape == (2, 3, 32, 32)
+    assert sum(isinstance(module, nn.AvgPool2d) for module in model.modules()) == 3
