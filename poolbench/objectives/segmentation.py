@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..results.run import IGNORED, NO_ANSWER
-from ..statistics import ratio_scores
 from .base import Objective
+
+ROUNDED_SHARE = 0.01  # of a mask's pixels, which may change while it counts as the same
 
 
 class Segmentation(Objective):
@@ -54,14 +55,30 @@ class Segmentation(Objective):
         return np.asarray(records.sum(0, dtype=np.int64))
 
     def changes(self, records: np.ndarray, others: np.ndarray) -> np.ndarray:
-        found_or_lost = abs(records[:, 0] - others[:, 0]).sum(1)
-        return np.asarray(found_or_lost / records[:, 2].sum(1).clip(min=1))
+        found, predicted, _ = abs(records - others).sum(2).T
+        changed = np.maximum(found, predicted / 2)  # a pixel leaves one class and joins another
+        return np.asarray(changed > ROUNDED_SHARE * records[:, 2].sum(1))
 
     def moved(self, targets: Tensor, move: Callable[[Tensor], Tensor], classes: int) -> Tensor:
         """Each class moves as a picture of its own, so that no two are blended into a third."""
         planes = targets[:, None] == torch.arange(classes, device=targets.device)[:, None, None]
         share, found = move(planes.float()).max(1)
         return torch.where(share >= 0.5, found, IGNORED)
+
+
+def ratio_scores(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
+    """(..., images) scores for a measure such as mean IoU, which is no mean over images.
+
+    The measure sums (..., images, classes) `parts` and `wholes` over the images, and averages
+    their ratio over the classes that occur. The scores are its jackknife pseudo-values, centred on
+    it: their mean is the measure, and their variance over the images gives its standard error.
+    """
+    part, whole = (counts.sum(-2, dtype=float, keepdims=True) for counts in (parts, wholes))
+    ratios, classes = part / whole.clip(min=1), (whole > 0).sum(-1).clip(min=1)
+    # A class that one image alone has would vanish with it, and is taken to score 0 then.
+    without_each = ((part - parts) / (whole - wholes).clip(min=1)).sum(-1) / classes
+    influence = without_each.mean(-1, keepdims=True) - without_each
+    return np.asarray(ratios.sum(-1) / classes + (parts.shape[-2] - 1) * influence)
 
 
 def _pixel_losses(outputs: Tensor, targets: Tensor, label_smoothing: float = 0.0) -> Tensor:
