@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+import scipy  # which imports `optimize` only when it is used
+from scipy import special
 
 from .results.base import ALPHA, MIN_IMAGES, MIN_SEEDS, Interval
 
@@ -112,7 +113,7 @@ class Estimate:
         def excess(log_alpha: float) -> float:
             return self.half_width(math.exp(log_alpha)) - abs(self.mean)
 
-        return math.exp(optimize.brentq(excess, math.log(SMALLEST_P), 0.0))
+        return math.exp(scipy.optimize.brentq(excess, math.log(SMALLEST_P), 0.0))
 
 
 def _residual_variance(table: np.ndarray) -> float:
@@ -154,14 +155,18 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def wilson_interval(share: float, images: int) -> Interval:
     """For a share of right answers. A fractional count is rounded outwards at each end."""
-    from scipy.stats import binomtest  # slow to import, and a comparison's summary seldom needs it
+    z = float(special.ndtri(1 - ALPHA / 2))  # scipy.stats has this interval, but is slow to import
+
+    def lower_end(count: int) -> float:
+        spread = z * math.sqrt(count * (images - count) / images + z**2 / 4)
+        return (count + z**2 / 2 - spread) / (images + z**2) if count > 0 else 0.0
 
     right = round(share * images, 6)
-    below, above = (
-        binomtest(count, images).proportion_ci(1 - ALPHA, "wilson")
-        for count in (max(math.floor(right), 0), math.ceil(right))
+    low, high = (
+        lower_end(max(math.floor(right), 0)),
+        1 - lower_end(max(images - math.ceil(right), 0)),
     )
-    return Interval(mean=share, low=below.low, high=above.high)
+    return Interval(mean=share, low=low, high=high)
 
 
 def mean_interval(values: Sequence[float] | np.ndarray) -> tuple[float, float | None, float | None]:

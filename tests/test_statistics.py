@@ -133,10 +133,9 @@ def test_holm():
 
 @pytest.mark.parametrize(("right", "total"), [(0, 10), (8, 10), (950, 1000), (1, 1)])
 def test_wilson(right, total):
-    z, found = 1.959964, wilson_interval(right / total, total)
-    centre, half = right + z * z / 2, z * (right * (total - right) / total + z * z / 4) ** 0.5
-    expected = np.array([centre - half, centre + half]) / (total + z * z)
-    assert [found.low, found.high] == pytest.approx(expected, abs=1e-6)
+    found = wilson_interval(right / total, total)
+    expected = stats.binomtest(right, total).proportion_ci(0.95, "wilson")
+    assert (found.low, found.high) == pytest.approx(tuple(expected), abs=1e-12)
 
 
 def test_mean_interval():

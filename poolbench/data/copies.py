@@ -3,10 +3,8 @@
 from functools import cache
 
 import numpy as np
+import scipy  # which imports a slow submodule only when it is used
 from PIL import Image
-from scipy.cluster.hierarchy import DisjointSet
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 _SIDE, _COLOUR_SIDE = 16, 4
 _GREY = _SIDE**2
@@ -56,7 +54,7 @@ def group_copies(marks: np.ndarray, thumbnails: np.ndarray, labels: np.ndarray) 
         if largest < 2:
             continue
         pairs = rows[_near_pairs(thumbnails[rows])]
-        groups = DisjointSet(np.unique(pairs).tolist())
+        groups = scipy.cluster.hierarchy.DisjointSet(np.unique(pairs).tolist())
         for one, other in pairs.tolist():
             if groups.subset_size(one) + groups.subset_size(other) <= largest:
                 groups.merge(one, other)
@@ -69,8 +67,10 @@ def join_groups(originals: np.ndarray, names: np.ndarray) -> np.ndarray:
     rows = np.arange(len(names))
     namesakes = np.where(names == "", rows, first_equal(names))
     links = np.tile(rows, 2), np.concatenate([originals, namesakes])
-    graph = coo_array((np.ones(2 * len(rows), bool), links), shape=(len(rows), len(rows)))
-    return first_equal(connected_components(graph, directed=False)[1])
+    graph = scipy.sparse.coo_array(
+        (np.ones(2 * len(rows), bool), links), shape=(len(rows), len(rows))
+    )
+    return first_equal(scipy.sparse.csgraph.connected_components(graph, directed=False)[1])
 
 
 def has_near_copy(thumbnails: np.ndarray, others: np.ndarray) -> np.ndarray:
