@@ -14,7 +14,7 @@ from ..gates.accuracy import AccuracyBaseline, installed_software
 from ..models.weights import pretrained_state
 from ..plugins import Plugins
 from ..report.comparison import comparison_output, write_comparison
-from ..report.folder import Output, replacing
+from ..report.folder import Output, replacing, report_inputs
 from ..report.suite import suite_output, write_suite
 from ..results.suite import Suite
 from ..study.budget import Budget
@@ -186,6 +186,14 @@ class Tasks:
         outputs = [comparison_output(self.folder(study.name), study) for study in suite.tasks]
         if self.is_suite:
             outputs.append(suite_output(self.out))
+        if not self.gate:  # which also adds its findings to the summary of the CI job
+            pictured = [
+                [run.model_dump() for run in t.pictured_runs.values()] for t in scored.values()
+            ]
+            inputs = report_inputs(suite.model_dump(), pictured)
+            outputs = [replace(output, inputs=inputs) for output in outputs]
+            if all(output.is_current() for output in outputs):
+                return
         with replacing(outputs) as drafts:
             for draft, study in zip(drafts, suite.tasks, strict=False):
                 write_comparison(draft, study, scored[study.name].pictured_runs)

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+import matplotlib
+
 from ..errors import InputError
 from ..results.manifest import MANIFEST, Manifest, WrittenFile, files_before_manifests
 from ..results.run import is_run_folder
-from ..storage import check_writable, checksum, partial_path
+from ..storage import check_writable, checksum, digest, partial_path
+from ..version import our_code
 from .benchmarks import BENCHER_V0, BENCHER_V1, BENCHMARK_ACTION
 from .ci import JUNIT, SUMMARY
 
@@ -23,6 +26,13 @@ def figure_patterns(*names: str) -> list[str]:
     return [f"figures/{name}.{extension}" for name in names for extension in ("png", "pdf")]
 
 
+def report_inputs(*results: object) -> str:
+    """A digest of these JSON values, and of the code and the style that turn them into files."""
+    # `dict.items` does not resolve the backend, which would import pyplot.
+    style = {key: value for key, value in dict.items(matplotlib.rcParams) if key != "backend"}
+    return digest([results, our_code(), matplotlib.__version__, repr(style)])
+
+
 @dataclass(frozen=True)
 class Output:
     """The files that one kind of command writes. Hold the folder's lock while changing them."""
@@ -31,6 +41,7 @@ class Output:
     kind: str
     patterns: list[str]  # the globs of the other files that it may write
     outdated: Path | None = None  # where the folder's evaluations go, if they are of other runs
+    inputs: str | None = None  # from `report_inputs`, if the files depend on nothing else
 
     @property
     def folder(self) -> Path:
@@ -48,6 +59,13 @@ class Output:
                 f"--out: {self.folder} is a run folder, with a report of its own. Choose another."
             )
         self._check_replaceable(self._present())
+
+    def is_current(self) -> bool:
+        """Whether all its files are there, unedited, and were made from the same inputs."""
+        listed = [file for file in self._manifest().files if file.owner == self.owner]
+        return bool(self.inputs and listed) and listed == self._entries(
+            self._unchanged(), self.inputs
+        )
 
     @contextmanager
     def replacing(self) -> Iterator[Path]:
@@ -67,7 +85,9 @@ class Output:
         self._check_replaceable(list(new))  # again, since hours may have passed
         old = self._unchanged()
         others = [file for file in self._manifest().files if file.owner != self.owner]
-        written = self._entries({path: checksum(new[path].read_bytes()) for path in new})
+        written = self._entries(
+            {path: checksum(new[path].read_bytes()) for path in new}, self.inputs
+        )
         retired = [f for f in others if self.outdated and f.owner.startswith("evaluation ")]
         Manifest(files=[f for f in others if f not in retired] + written).write(draft / MANIFEST)
         # The manifest lists both sets meanwhile, so that the next command goes on after a kill.
@@ -105,9 +125,9 @@ class Output:
         found = {path: checksum(path.read_bytes()) for path in self._present() if path.is_file()}
         return {path: found[path] for path in found if (self._name(path), found[path]) in listed}
 
-    def _entries(self, checksums: dict[Path, str]) -> list[WrittenFile]:
+    def _entries(self, checksums: dict[Path, str], inputs: str | None = None) -> list[WrittenFile]:
         return [
-            WrittenFile(name=self._name(path), sha256=sha256, owner=self.owner)
+            WrittenFile(name=self._name(path), sha256=sha256, owner=self.owner, inputs=inputs)
             for path, sha256 in sorted(checksums.items())
         ]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..storage import checksum
-from .base import Model, StoredModel
+from .base import Model, StoredModel, omitted_if_none
 
 MANIFEST = "poolbench-manifest.json"
 
@@ -14,6 +14,7 @@ class WrittenFile(Model):
     name: str  # relative to the folder
     sha256: str
     owner: str  # the output that it is part of, such as a comparison or one evaluation
+    inputs: str | None = omitted_if_none()  # a digest of all that the output was made from
 
 
 class Manifest(StoredModel):

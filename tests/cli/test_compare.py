@@ -66,6 +66,19 @@ def test_the_whole_job_then_again_then_changed(cli):
     assert runs.items() < written(OUT / "runs").items()
 
 
+def test_a_repeat_writes_the_report_again_only_if_it_would_differ(cli, monkeypatch):
+    def is_written_again():
+        before = written(OUT / "figures")
+        cli("compare tiny.yaml --pool max --seeds 1 --no-timing")
+        return written(OUT / "figures") != before
+
+    assert is_written_again() and not is_written_again()
+    (OUT / "table.csv").unlink()
+    assert is_written_again() and (OUT / "table.csv").exists()
+    monkeypatch.setattr("poolbench.report.folder.our_code", lambda: "another version")
+    assert is_written_again()
+
+
 def test_only_the_setting_that_validation_chose_is_judged_and_timed(cli):
     tune = "--set 'tune={lr: [1e-9, 0.02], options: {regularized: {window: [1, 5]}}}'"
     result = cli(f"compare tiny.yaml {tune} --set 'profile.cases=[{{shape: 2x2x9x9}}]' --json")

@@ -15,6 +15,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
@@ -35,6 +36,8 @@ _WIDE_FONTS = (
 _STYLE: Any = {
     "font.family": ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in get_font_names())],
     "pdf.fonttype": 42,  # TrueType: publishers refuse the default, Type 3
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "font.size": 9,
     "axes.titlesize": 9.5,
     "axes.spines.top": False,
@@ -87,10 +90,12 @@ def canvas(
     picture, document = io.BytesIO(), io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Glyph \d+ .*missing|Matplotlib currently does not")
-        figure = Figure((panel[0] * columns + 0.4, panel[1] * rows + 0.5), layout="constrained")
+        size, layout = (panel[0] * columns + 0.4, panel[1] * rows + 0.5), ConstrainedLayoutEngine()
+        figure = Figure(size, dpi=130, layout=layout)
         yield figure, figure.subplots(rows, columns, squeeze=False, **options)
-        figure.savefig(picture, format="png", dpi=130)
-        figure.set_layout_engine("none")  # it is laid out now, which is most of the work
+        layout.execute(figure)
+        figure.set_layout_engine(None)  # with one, each `savefig` would draw twice
+        figure.savefig(picture, format="png", dpi="figure")
         figure.savefig(document, format="pdf", dpi=200, metadata={"CreationDate": None})
     write_atomically(path, picture.getvalue())
     write_atomically(path.with_suffix(".pdf"), document.getvalue())
