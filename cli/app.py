@@ -10,6 +10,7 @@ import sys
 import traceback
 from contextlib import redirect_stdout
 from inspect import Parameter, Signature
+from pathlib import Path
 from typing import Annotated, Any, TextIO
 
 import typer
@@ -18,6 +19,7 @@ from typer.core import TyperCommand
 import poolbench
 from poolbench.config import packaged_configs
 from poolbench.errors import InputError, RunError
+from poolbench.executors.forks import CAN_FORK, SERVER
 from poolbench.machine import importing_quickly
 
 from . import compare, evaluate, export, profile, train
@@ -97,6 +99,10 @@ def _add(name: str, help: str, parameters: list[Parameter]) -> None:
 
 
 def _run(name: str, options: dict[str, Any], as_json: bool) -> int:
+    # A new output folder has no runs to reuse, so the workers' imports can overlap with ours.
+    is_new = not Path(options.get("out", "results")).exists() and not options.get("dry_run")
+    if name == "compare" and is_new and CAN_FORK and "torch" not in sys.modules:
+        SERVER.start()
     with importing_quickly():
         from poolbench.api.command import COMMAND
 

@@ -14,6 +14,7 @@ import torch
 from ..config.loading import read_pipe
 from ..data.sources import forget_datasets
 from ..errors import keywords_in_errors
+from ..executors.forks import SERVER
 from ..plugins.loading import temporary_registrations
 from ..results.base import StoredModel
 from .plan import Plan
@@ -52,6 +53,7 @@ def command(function: Callable[Arguments, Result | Plan]) -> Command[Arguments, 
             return result
         finally:
             COMMAND.reset(token)
+            SERVER.stop()  # the next call may have another environment
 
     return cast(Command[Arguments, Result], call)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from ..config import AUTO_CONFIG, DEFAULT_CONFIG, packaged_configs
@@ -10,6 +11,7 @@ from ..config.schema import ORIGINAL, Config
 from ..config.spelling import match_name
 from ..config.tasks import Task, list_tasks
 from ..errors import InputError, RunError
+from ..executors import Executor
 from ..gates.accuracy import AccuracyBaseline
 from ..report.comparison import SUMMARY, comparison_output
 from ..report.suite import SUITE
@@ -166,6 +168,9 @@ def compare(
         tasks.prepare(placement, code, versus, run_folders, dry_run)
         published = _published_rows(source, tasks)
         placement = tasks.share_machine(placement, jobs, threads)
+        if dry_run and not any(c.plugins.source for c in tasks.comparisons.values()):
+            # Trial steps need workers only for a user's code, which might crash this process.
+            placement = replace(placement, executor=Executor())
         if not placement.scheduler:
             cleanup.callback(placement.executor.stop)
         plan = reporter.show_plan(tasks.describe(placement), next(iter(configs.values())))

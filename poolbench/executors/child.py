@@ -23,19 +23,24 @@ import cloudpickle
 from poolbench.errors import InputError, RunError
 
 from . import Progress, WorkerDied
+from .forks import Fork
 
 READY = b"poolbench child process is ready\n"
 POLL_SECONDS = 0.2
 
 
-class Child:
-    """A Python process that runs `serve`. `options` are those of `subprocess.Popen`."""
+def start_python(python: str, arguments: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    # With -P, neither the working folder nor a script's folder can shadow a module.
+    return subprocess.Popen(
+        [python, "-P", *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options
+    )
 
-    def __init__(self, python: str, arguments: list[str], **options: Any) -> None:
-        # With -P, neither the working folder nor a script's folder can shadow a module.
-        self.process = subprocess.Popen(
-            [python, "-P", *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options
-        )
+
+class Child:
+    """A process that runs `serve`."""
+
+    def __init__(self, process: subprocess.Popen[bytes] | Fork) -> None:
+        self.process = process
         assert self.process.stdin
         self._requests = self.process.stdin
         self._messages: SimpleQueue[int | bytes] = SimpleQueue()

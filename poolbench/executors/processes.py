@@ -22,7 +22,8 @@ from ..errors import InputError, RunError
 from ..machine import importing_quickly
 from ..version import our_code
 from . import Executor, Progress, Result, Task
-from .child import Child, unpack
+from .child import Child, serve, start_python, unpack
+from .forks import Fork
 
 IDLE_SECONDS = 20  # then an unused child ends, since on Dask its command may have been killed
 
@@ -51,6 +52,7 @@ class Setup:
 
     initializer: bytes  # a serialized function, which each child calls once with its slot
     environment: dict[str, str]
+    forked: bool = False  # from the fork server, in place of a new interpreter
     cwd: str = field(default_factory=os.getcwd)
     import_paths: list[str] = field(default_factory=_added_import_paths)
     code: str = field(default_factory=our_code)
@@ -64,7 +66,9 @@ def _start(setup: Setup) -> Child:
         )
     paths = [*(str(Path(entry).absolute()) for entry in sys.path), *setup.import_paths]
     env = os.environ | setup.environment | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(paths))}
-    return Child(sys.executable, ["-m", Child.__module__], cwd=setup.cwd, env=env)
+    if setup.forked:
+        return Child(Fork(serve, env, Path(setup.cwd)))
+    return Child(start_python(sys.executable, ["-m", serve.__module__], cwd=setup.cwd, env=env))
 
 
 def _initialize(setup: Setup, slot: int, _: Progress) -> None:

@@ -10,6 +10,7 @@ from typing import Self
 from ..config.schema import Config
 from ..data.splits import split
 from ..errors import InputError, RunError
+from ..executors.forks import CAN_FORK
 from ..models.source import check_same_code
 from ..plugins import Plugins
 from ..report.grouping import grouped
@@ -204,7 +205,9 @@ class Comparison:
     def _profile(self, on_progress: Callable[[int, int], None]) -> Profile | None:
         cases, path = self.cases, self.profile_path
         if cases and not path.exists():
-            measure(cases, self.config.profile, self.device, self.plugins, on_progress).write(path)
+            forked = CAN_FORK and self.device == "cpu"
+            config = self.config.profile
+            measure(cases, config, self.device, self.plugins, on_progress, forked).write(path)
         return Profile.read(path) if cases else None
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from ..data.tensors import MOST_RESIZED
 from ..executors import Progress
+from ..machine import keep_some_heap
 from ..measures import stored_measures
 from ..plugins import Plugins, reload_plugins
 from ..results.spec import Pool, RunSpec
@@ -49,7 +50,7 @@ def fit_to_machine(
 
 
 def training_seconds(experiment: Experiment, steps: list[Step], place: Placement) -> float | None:
-    """For the runs that are left, with no early stop. The workers that will train them time it."""
+    """For the runs that are left, with no early stop. `place.executor` times the trial steps."""
     steps, splits = [step for step in steps if step.action != "reuse"], experiment.splits
     if not steps or place.scheduler:  # whose workers may be busy for long
         return None
@@ -81,6 +82,7 @@ def _trial(experiment: Experiment, spec: RunSpec) -> TrialSteps:
 
 
 def _time(trial: TrialSteps, plugins: Plugins, _: Progress) -> tuple[float, float]:
+    keep_some_heap()  # as a run does
     reload_plugins(plugins)
     try:
         return trial.seconds_an_image()

@@ -16,11 +16,15 @@ from ..data.cache import cache_folder
 from ..devices import choose_device, count_gpus, take_gpu
 from ..errors import InputError, RunError
 from ..executors import Executor, WorkerDied
+from ..executors.forks import CAN_FORK
 from ..executors.processes import ProcessExecutor, Setup, serialize
 from ..machine import KEPT_HEAP, free_memory, total_memory, usable_cores
 
 WAIT_SECONDS = 5  # before asking the executor why no task ends
 USABLE_MEMORY = 0.8  # the share that the runs may take
+# The share of all memory that decides the threads. With more, the cores would idle whenever
+# another program takes some, since fewer runs would then fit than the threads were divided for.
+USUALLY_FREE = 0.5
 MAX_COUNT = 1024  # of jobs, and of threads
 
 
@@ -78,7 +82,7 @@ def share_machine(
     cores = threads or min(place.threads, usable_cores())
     fitting, fitting_now = (
         max(1, int(USABLE_MEMORY * memory) // needs.memory)
-        for memory in (total_memory(), free_memory())
+        for memory in (USUALLY_FREE * total_memory(), free_memory())
     )
     is_users_split = jobs and (threads or place.device != "cpu")
     if jobs and is_users_split:
@@ -89,15 +93,16 @@ def share_machine(
     if not jobs and at_once == 1:
         return replace(place, threads=each)
     gpus = {"cpu": None, "cuda": min(at_once, count_gpus())}.get(place.device, 1)
-    executor = ProcessExecutor(at_once, worker_setup(place.device, each))
+    setup = replace(worker_setup(place.device, each), forked=CAN_FORK and place.device == "cpu")
+    executor = ProcessExecutor(at_once, setup)
     return replace(place, executor=executor, threads=each, runs_at_once=at_once, gpus=gpus)
 
 
 @contextmanager
 def training_threads(place: Placement) -> Iterator[None]:
-    """For runs that train in this process, whose own threads time the layers afterwards."""
+    """For steps that run in this process, whose own threads time the layers afterwards."""
     before = torch.get_num_threads()
-    torch.set_num_threads(before if place.runs_at_once else place.threads)
+    torch.set_num_threads(place.threads)
     try:
         yield
     finally:

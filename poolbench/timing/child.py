@@ -19,7 +19,7 @@ import poolbench
 from poolbench.pooling.registry import POOLS
 
 from ..devices import prepare
-from ..executors.child import serve as serve
+from ..executors.child import serve
 from .bursts import InputSpec, make_input, time_burst
 from .clocks import Call, time_calls
 from .peak_memory import peak_bytes
@@ -107,6 +107,10 @@ class Timer:
             self.inputs.clear()  # only one input is in memory at a time
             self.inputs[spec] = make_input(*spec, self.device)
         return self.inputs[spec]
+
+
+def serve_timer() -> None:
+    serve(Timer())
 
 
 def _load_plugin(path: Path) -> None:

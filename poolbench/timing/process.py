@@ -16,19 +16,19 @@ import torch
 from ..config.pool_list import parse_pools
 from ..errors import InputError, RunError
 from ..executors import WorkerDied
-from ..executors.child import Child, unpack
-from ..machine import KEPT_HEAP
+from ..executors.child import Child, start_python, unpack
+from ..executors.forks import Fork
+from ..machine import KEPT_HEAP, SHORT_SPINS
 from ..models.pool_validation import check_against_reference
 from ..plugins import Plugins, reload_plugins
 from ..results.gate import GateSide
 from ..storage import digest
 from .cases import Case
+from .child import serve_timer
 from .memory import ADVICE, is_out_of_memory, out_of_memory
 from .pinning import separate_cores
 from .workloads import Work
 
-# An idle OpenMP thread spins for milliseconds by default, which delays the other side of --against.
-CHILD_ENVIRONMENT = KEPT_HEAP | {"GOMP_SPINCOUNT": "10000", "KMP_BLOCKTIME": "1"}
 KILLED = -9  # how Linux ends a process when the machine runs out of memory
 
 
@@ -57,22 +57,32 @@ class TimingProcess:
 
     Unless `interpreter` names another Python, it imports from the caller's `sys.path`, apart from
     the `hidden` folders. If it is `pinned`, PyTorch's threads keep to separate cores.
+
+    One that is `forked` starts at once, but has the same addresses of code and the same hash seed
+    as the other forks. So it never serves a gate, which could take their effect for a change.
     """
 
     def __init__(
-        self, interpreter: str | None = None, hidden: Sequence[Path] = (), pinned: bool = False
+        self,
+        interpreter: str | None = None,
+        hidden: Sequence[Path] = (),
+        pinned: bool = False,
+        forked: bool = False,
     ) -> None:
         self.samples: dict[str, Samples] = {}  # by case id
         cores = separate_cores(torch.get_num_threads()) if pinned else {}
-        environment = CHILD_ENVIRONMENT | cores | os.environ
+        environment = KEPT_HEAP | SHORT_SPINS | cores | os.environ
         environment.pop("PYTHONPATH", None)  # which would give another interpreter our code
         if interpreter is None:
             path = [Path(folder).resolve() for folder in sys.path]
             environment["PYTHONPATH"] = os.pathsep.join(str(f) for f in path if f not in hidden)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (__exit__ closes it)
-        script = str(Path(__file__).with_name("start_child.py"))
-        python = interpreter or sys.executable
-        self._child = Child(python, [script], env=environment, stderr=self._log)
+        if forked:
+            self._child = Child(Fork(serve_timer, environment, Path.cwd(), self._log.fileno()))
+        else:
+            script = str(Path(__file__).with_name("start_child.py"))
+            python = interpreter or sys.executable
+            self._child = Child(start_python(python, [script], env=environment, stderr=self._log))
 
     def __enter__(self) -> Self:
         return self

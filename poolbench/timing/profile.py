@@ -45,10 +45,13 @@ def measure(
     device: str,
     plugins: Plugins,
     on_progress: OnProgress = lambda done, total: None,
+    forked: bool = False,
 ) -> Profile:
     """Time the cases in `config.processes` fresh processes, one after the other."""
     counter = RoundCounter(on_progress)
-    processes = time_in_processes(cases, config.processes, config.rounds, device, plugins, counter)
+    processes = time_in_processes(
+        cases, config.processes, config.rounds, device, plugins, counter, forked=forked
+    )
     timed = [summarise_case(case, processes, device) for case in cases]
     return assemble(timed, config.rounds, device, plugins)
 
@@ -61,6 +64,7 @@ def time_in_processes(
     plugins: Plugins,
     counter: RoundCounter,
     is_first: bool = True,
+    forked: bool = False,
 ) -> list[ProcessSamples]:
     """They time one after the other. For small cases they start together, as that takes longer.
 
@@ -80,7 +84,8 @@ def time_in_processes(
     counter.plan(processes * rounds)
     while left := processes - len(samples):
         with ThreadPoolExecutor(together) as threads, ExitStack() as stack:
-            group = [stack.enter_context(TimingProcess()) for _ in range(min(left, together))]
+            started = (TimingProcess(forked=forked) for _ in range(min(left, together)))
+            group = [*map(stack.enter_context, started)]
             list(threads.map(prepare, group))
             for process in group:
                 take_rounds(process, cases, rounds, counter.advance)

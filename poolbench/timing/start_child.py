@@ -21,4 +21,4 @@ if __name__ == "__main__":
     machine, pinning = (import_module(f"{spec.name}.{n}") for n in ("machine", "timing.pinning"))
     with machine.importing_quickly(), pinning.freeing_main_thread():
         child = import_module(f"{spec.name}.timing.child")
-    child.serve(child.Timer())
+    child.serve_timer()

@@ -1,5 +1,6 @@
 """A few steps of a run's network on noise, to foresee its memory and its speed."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -12,7 +13,7 @@ from ..pooling.arguments import memory_format
 from ..results.spec import RunSpec
 from ..stopwatch import Stopwatch
 
-STEP_SECONDS = 0.25  # the batch grows until a step takes this long
+STEP_SECONDS = 0.15  # the batch grows until a step takes this long
 FEW = 2  # images, the fewest that batch norm takes
 
 
@@ -44,14 +45,16 @@ class TrialSteps:
 
         def timed(images: int, training: bool) -> float:
             x = self._images(images, spec.device)
-            stopwatches = Stopwatch(device), Stopwatch(device)
-            for stopwatch in stopwatches:  # twice, as the first call may compile and allocate
-                with stopwatch:
+            # Other programs lengthen the wall time, and several threads the CPU time.
+            seconds = []
+            for _ in range(2):  # as the first call may compile and allocate
+                with Stopwatch(device, cpu_time=True) as cpu, Stopwatch(device) as wall:
                     with torch.set_grad_enabled(training), autocast(device, spec.train.precision):
                         scores = network.train(training)(x)
                     if training:
                         scores.sum().backward()
-            return min(stopwatch.seconds() for stopwatch in stopwatches) / images
+                seconds += [cpu.seconds() or math.inf, wall.seconds()]  # Windows counts in ticks
+            return min(seconds) / images
 
         images = FEW
         while (each := timed(images, True)) * images < STEP_SECONDS and images < self.batch:

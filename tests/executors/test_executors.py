@@ -1,4 +1,4 @@
-"""The guarantees of the executors, with real processes that never import torch."""
+"""The guarantees of the executors, with real processes. Only the fork server imports torch."""
 
 import os
 import signal
@@ -15,7 +15,10 @@ from processes import TIMEOUT, dask_cluster, is_gone, stalled, started, until
 
 from poolbench.errors import InputError, RunError
 from poolbench.executors import Executor, WorkerDied, processes
+from poolbench.executors.forks import CAN_FORK, SERVER
 from poolbench.executors.processes import ProcessExecutor, Setup, serialize
+
+FORKED = pytest.param("forked", marks=pytest.mark.skipif(not CAN_FORK, reason="needs Linux"))
 
 # A script with no `__main__` guard. Its argument is a scheduler's address, or "local".
 SCRIPT = """
@@ -57,9 +60,15 @@ def address(tmp_path_factory):
         yield address
 
 
-@pytest.fixture(params=["local", "dask"])
+@pytest.fixture(scope="module", autouse=True)
+def one_fork_server():
+    yield
+    SERVER.stop()
+
+
+@pytest.fixture(params=["local", FORKED, "dask"])
 def where(request):
-    return request.getfixturevalue("address") if request.param == "dask" else "local"
+    return request.getfixturevalue("address") if request.param == "dask" else request.param
 
 
 @pytest.fixture
@@ -68,8 +77,8 @@ def start(where, request):
 
     def start(**changes):
         initializer = serialize(lambda slot: os.environ.update(SLOT=str(slot)))
-        setup = replace(Setup(initializer, {"GIVEN": "yes"}), **changes)
-        if where == "local":
+        setup = replace(Setup(initializer, {"GIVEN": "yes"}, where == "forked"), **changes)
+        if where != "dask":
             executor = ProcessExecutor(2, setup)
             request.addfinalizer(executor.stop)
             return executor
@@ -104,7 +113,7 @@ def test_the_plain_executor_runs_here_and_gives_errors_through_the_future():
     assert isinstance(Executor().submit(lambda _: 1 / 0).exception(), ZeroDivisionError)
 
 
-def test_a_child_has_the_callers_folder_and_import_path(start, tmp_path, monkeypatch):
+def test_a_child_has_the_callers_folder_and_import_path(start, where, tmp_path, monkeypatch):
     Path("library").mkdir()
     Path("library/own_module.py").write_text("VALUE = 5")
     Path("pickle.py").write_text("raise SystemExit('the working folder is not on the path')")
@@ -117,7 +126,7 @@ def test_a_child_has_the_callers_folder_and_import_path(start, tmp_path, monkeyp
         return own_module.VALUE, Path.cwd(), os.environ["GIVEN"], "torch" in sys.modules
 
     seen = []
-    assert start().submit(task, seen.append).result() == (5, tmp_path, "yes", False)
+    assert start().submit(task, seen.append).result() == (5, tmp_path, "yes", where == "forked")
     until(lambda: seen == [1, 2])
 
 
@@ -177,7 +186,7 @@ def test_stop_ends_running_tasks_and_the_executor_works_again(start, wait_for_fi
     ],
 )
 def test_a_worker_that_is_not_like_the_caller_runs_nothing(start, where, changes, message):
-    executor, named = start(**changes), "" if where == "local" else r"On tcp://127\.0\.0\.1:\d+"
+    executor, named = start(**changes), "" if where != "dask" else r"On tcp://127\.0\.0\.1:\d+"
     for _ in range(2):
         with pytest.raises(InputError, match=f"{named}.*{message}"):
             executor.submit(lambda _: 1).result()
@@ -202,6 +211,35 @@ def test_a_dask_worker_does_not_keep_an_earlier_commands_modules(start):
         assert executor.submit(lambda _: __import__("own").VALUE).result() == value
 
 
+@pytest.mark.parametrize("where", [FORKED], indirect=True)
+def test_a_fork_has_threads_and_no_other_forks_state(start):
+    def task(_):
+        import torch
+
+        was_changed, torch.changed = hasattr(torch, "changed"), True
+        torch.set_num_threads(2)
+        return was_changed, int(torch.ones(10**6).sum())
+
+    assert [start().submit(task).result(TIMEOUT) for _ in range(2)] == [(False, 10**6)] * 2
+
+
+@pytest.mark.parametrize("where", [FORKED], indirect=True)
+def test_a_fork_outlasts_its_server_and_one_that_awaits_a_server_can_be_stopped(
+    start, wait_for_file
+):
+    running = start().submit(wait_for_file)
+    stalled()
+    SERVER.stop()
+    executor = start()
+    waiting = executor.submit(lambda _: time.sleep(600))
+    until(lambda: SERVER._running)
+    executor.stop()
+    Path("go").touch()
+    assert isinstance(waiting.exception(TIMEOUT), WorkerDied)
+    assert running.result(TIMEOUT) == "0"
+
+
+@pytest.mark.parametrize("where", ["local", "dask"], indirect=True)  # test_jobs.py has forks
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
 def test_no_child_outlives_its_caller(where, sent):
     Path("script.py").write_text(SCRIPT)

@@ -7,7 +7,7 @@ from poolbench.timing.process import TimingProcess
 
 
 class InProcess(TimingProcess):
-    def __init__(self):
+    def __init__(self, forked=False):
         self.samples, self.timer = {}, child.Timer()
 
     def __exit__(self, *_):

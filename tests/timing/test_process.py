@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from poolbench.errors import RunError
+from poolbench.executors.forks import CAN_FORK
 from poolbench.machine import usable_cores
 from poolbench.results.spec import Pool
 from poolbench.timing import profile
@@ -76,6 +77,15 @@ def test_the_child_has_the_callers_path_and_needs_little_of_either_poolbench(mon
     monkeypatch.syspath_prepend("library")
     with TimingProcess() as process:
         assert process.start("cpu", [str(Path("probe.py").resolve())])["max"] is False
+
+
+@pytest.mark.skipif(not CAN_FORK, reason="needs Linux")
+def test_a_comparison_times_in_forks_and_reports_their_crash(cli, monkeypatch):
+    monkeypatch.setattr(profile, "TimingProcess", TimingProcess)
+    crash = PLUGIN.format("print('last words', flush=True); os._exit(7)")
+    Path("mine.py").write_text(crash.replace("start_child.py", "forks.py"))
+    error = cli("compare tiny.yaml --plugin mine.py --pool max,mine --seeds 1", status=3).stderr
+    assert "exited with status 7" in error and "last words" in error
 
 
 @pytest.mark.skipif(sys.platform != "linux" or usable_cores() < 2, reason="needs two Linux cores")
