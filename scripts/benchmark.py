@@ -18,8 +18,9 @@ from poolbench.report.markdown import Table
 def main() -> None:
     parts: dict[str, Callable[[], Table]] = {
         "layers": layers.own_layers,
-        "layers-avx2": layers.own_layers_with_avx2,
-        "pools": layers.other_pools,
+        "pools": layers.over_drawn_sites,
+        "sites": layers.at_fixed_sites,
+        "commands": studies.short_commands,
         "studies": lambda: studies.whole_commands(options.cifar),
         "busy": studies.beside_a_busy_process,
     }

@@ -1,7 +1,4 @@
-"""The pools' CPU time over `max_pool2d`'s, at sites drawn from timm's networks and from U-Nets.
-
-Usage: python scripts/benchmark_layers.py
-"""
+"""The pools' CPU time over `max_pool2d`'s, at sites drawn from timm's networks and from U-Nets."""
 
 import os
 import random
@@ -59,8 +56,6 @@ FIXED_SITES = [
     Site("Padding", (12, 48, 60, 60), windows(3, 2, 1)),
     Site("Large maps", (2, 24, 240, 320), windows(2)),
     Site("A small classifier", (128, 16, 32, 32), windows(2)),
-    Site("A small classifier", (64, 16, 64, 64), windows(2)),
-    Site("A small U-Net", (8, 16, 96, 128), windows(2)),
 ]
 ONE_LARGE_MAP = Site("One large map", (1, 32, 512, 512), windows(2))
 
@@ -141,57 +136,54 @@ def time_pools(pools: list[str], sites: list[Site]) -> Results:
     return results
 
 
-def measure(pools: list[str], sites: list[Site], avx2: bool = False) -> Results:
+@cache
+def measure(avx2: bool) -> Results:
     """In a new process, since the instruction set and the allocator's settings are read once."""
     variables = KEPT_HEAP | (AVX2 if avx2 else {})
+    sites = drawn_sites() + ([] if avx2 else FIXED_SITES)
     with patch.dict(os.environ, variables), ProcessPoolExecutor(1, get_context("spawn")) as child:
-        return child.submit(time_pools, pools, sites).result()
+        everywhere = child.submit(time_pools, OWN_LAYERS + OTHER_POOLS, sites)
+        return everywhere.result() | child.submit(time_pools, OWN_LAYERS, [ONE_LARGE_MAP]).result()
 
 
-def own_layers(avx2: bool = False) -> Table:
-    drawn, others = drawn_sites(), [*FIXED_SITES, ONE_LARGE_MAP]
-    results = measure(OWN_LAYERS, drawn + others, avx2)
-
-    def row(source: str, shape: str, sites: list[Site]) -> dict[str, str]:
-        cells = {"Source": source, "Site": shape}
+def own_layers() -> Table:
+    def row(source: str, shape: str, sites: list[Site], avx2: bool = False) -> dict[str, str]:
+        cells = {"Source": source + (", AVX2" if avx2 else ""), "Site": shape}
         for pool in OWN_LAYERS:
-            wide, narrow = ([results[pool, site, dtype] for site in sites] for dtype in DTYPES)
+            wide, narrow = ([measure(avx2)[pool, s, dtype] for s in sites] for dtype in DTYPES)
             cells[f"{pool}, float32"] = mean([ratios.both for ratios in wide])
             cells[f"{pool}, bfloat16"] = mean([ratios.both for ratios in narrow])
             cells[f"{pool}, float32 forward"] = mean([ratios.forward for ratios in wide])
         return cells
 
-    rows = [row(site.source, str(site), [site]) for site in drawn + others]
-    rows.insert(len(drawn), row("Geometric mean", "the sites above", drawn))
+    rows = [row(site.source, str(site), [site]) for site in drawn_sites()]
+    for avx2 in False, True:
+        rows.append(row("Geometric mean", "the drawn sites", drawn_sites(), avx2))
+    for avx2 in False, True:
+        rows.append(row(ONE_LARGE_MAP.source, str(ONE_LARGE_MAP), [ONE_LARGE_MAP], avx2))
     return Table.of(rows, text_columns=2)
 
 
-def own_layers_with_avx2() -> Table:
-    return own_layers(avx2=True)
-
-
-def other_pools() -> Table:
-    drawn = drawn_sites()
-    native = measure(OTHER_POOLS, drawn + FIXED_SITES)
-    avx2 = measure([pool for pool in OTHER_POOLS if pool != "timm-blur"], drawn, avx2=True)
-    rows = []
-    for pool in OTHER_POOLS:
+def over_drawn_sites() -> Table:
+    rows, drawn = [], drawn_sites()
+    for pool in OWN_LAYERS + OTHER_POOLS:
         cells = {"Pool": pool}
-        for title, results in ("", native), ("AVX2, ", avx2):
-            if (pool, drawn[0], DTYPES[0]) in results:
-                wide, narrow = ([results[pool, s, dtype].both for s in drawn] for dtype in DTYPES)
-                cells |= {f"{title}float32": mean(wide), f"{title}bfloat16": mean(narrow)}
-                cells[f"{title}worst site"] = f"{max(wide + narrow):.2f}"
-        for site in FIXED_SITES:
-            cells[str(site)] = " / ".join(f"{native[pool, site, d].both:.1f}" for d in DTYPES)
+        for title, results in ("", measure(False)), ("AVX2, ", measure(True)):
+            wide, narrow = ([results[pool, s, dtype].both for s in drawn] for dtype in DTYPES)
+            cells |= {f"{title}float32": mean(wide), f"{title}bfloat16": mean(narrow)}
+            cells[f"{title}worst site"] = f"{max(wide + narrow):.2f}"
         rows.append(cells)
     return Table.of(rows)
 
 
+def at_fixed_sites() -> Table:
+    def cell(pool: str, site: Site) -> str:
+        return " / ".join(f"{measure(False)[pool, site, dtype].both:.1f}" for dtype in DTYPES)
+
+    pools = OWN_LAYERS + OTHER_POOLS
+    rows = [[pool, *(cell(pool, site) for site in FIXED_SITES)] for pool in pools]
+    return Table(["Pool", *map(str, FIXED_SITES)], rows)
+
+
 def mean(ratios: list[float]) -> str:
     return f"{geometric_mean(ratios):.2f}"
-
-
-if __name__ == "__main__":
-    for table in own_layers, own_layers_with_avx2, other_pools:
-        print(f"{table().markdown()}\n", flush=True)

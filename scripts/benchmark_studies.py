@@ -1,10 +1,12 @@
 """The times of whole commands, and of a plain PyTorch loop."""
 
+import os
 import shlex
 import subprocess
 import sys
 import tempfile
 import time
+from statistics import median
 
 import torch
 import torch.nn.functional as F
@@ -22,21 +24,51 @@ STUDIES = {
     "Three blocks on digits, 2 runs": (
         "--set model.name=three-block --pool max,stochastic --seeds 1 --epochs 2"
     ),
-    "Two runs of one epoch": "--pool max,lp --seeds 1 --epochs 1",
 }
+TWO_RUNS = "compare --pool max,lp --seeds 1 --epochs 1"
+SHORT_COMMANDS = {  # in this order, and with one output folder
+    "Two runs of one epoch": TWO_RUNS,
+    "The same again, which trains nothing": TWO_RUNS,
+    "A dry run of timm's ResNet-18": "compare --model timm:resnet18 --dry-run",
+}
+REPEATS = 3
 QUICKSTART_RUNS = 20
 # Long enough to fill the caches of data and kernels.
 WARM_UP = "--seeds 1 --epochs 1 --set profile.processes=1 --set profile.rounds=1"
 
 
+def python_seconds(*arguments: str) -> float:
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an install has its bytecode
+    command, start = [sys.executable, "-P", *arguments], time.perf_counter()
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return time.perf_counter() - start
+
+
+def seconds_in(folder: str, line: str) -> float:
+    options = "--out", f"{folder}/out", "--device", "cpu"
+    return python_seconds("-m", "poolbench", *shlex.split(line), *options)
+
+
 def seconds(line: str) -> float:
-    with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-P", "-m", "poolbench", *shlex.split(line), "--out", out]
-        start = time.perf_counter()
-        done = subprocess.run([*command, "--device", "cpu"], capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(done.stderr)
-        return time.perf_counter() - start
+    with tempfile.TemporaryDirectory() as folder:
+        return seconds_in(folder, line)
+
+
+def short_commands() -> Table:
+    """Medians of turns, after one that fills the caches of data and kernels."""
+    turns = []
+    for _ in range(1 + REPEATS):
+        with tempfile.TemporaryDirectory() as folder:
+            commands = [seconds_in(folder, line) for line in SHORT_COMMANDS.values()]
+        turns.append([python_seconds("-c", "import torch"), *commands])
+    medians = [median(times) for times in zip(*turns[1:], strict=True)]
+    rows = [
+        [title, f"{taken:.1f}", f"{taken / medians[0]:.1f}"]
+        for title, taken in zip(["import torch", *SHORT_COMMANDS], medians, strict=True)
+    ]
+    return Table(["Command", "Seconds", "Times the import"], rows)
 
 
 def whole_commands(cifar: str) -> Table:

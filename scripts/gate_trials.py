@@ -1,11 +1,12 @@
 """How often the speed gates err, while another process loads the CPU on and off.
 
-Usage: python scripts/gate_trials.py OUT [TRIAL...]
+Usage: python scripts/gate_trials.py OUT [TRIAL...] [--runs N]
 
 Each run is the real command. It adds a line to OUT/runs.jsonl, so a repeat goes on from there.
 The baseline is made once, without the load, and is kept in OUT/baseline.
 """
 
+import argparse
 import json
 import multiprocessing
 import os
@@ -134,7 +135,7 @@ def tabulate(runs: list[dict[str, Any]]) -> str:
     return Table(header, rows).markdown()
 
 
-def main(out: Path, trials: list[str]) -> None:
+def main(out: Path, trials: list[str], count: int | None) -> None:
     out.mkdir(parents=True, exist_ok=True)
     log = out / "runs.jsonl"
     log.touch()
@@ -144,11 +145,8 @@ def main(out: Path, trials: list[str]) -> None:
             if TRIALS[trial].slowdown:
                 copy_slowed(Path(scratch) / trial, TRIALS[trial])
         # The trials take turns, so that a slow period of the machine falls on all of them.
-        planned = sorted(
-            (n / TRIALS[trial].runs, trial, n)
-            for trial in trials
-            for n in range(TRIALS[trial].runs)
-        )
+        counts = {trial: count or TRIALS[trial].runs for trial in trials}
+        planned = sorted((n / counts[t], t, n) for t in trials for n in range(counts[t]))
         for _, trial, number in planned:
             if not any((run["trial"], run["number"]) == (trial, number) for run in runs):
                 runs.append(run_once(trial, number, out, Path(scratch)))
@@ -159,6 +157,11 @@ def main(out: Path, trials: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or not {*sys.argv[2:]} <= TRIALS.keys():
-        sys.exit(f"{__doc__}\nTrials: {', '.join(TRIALS)}")
-    main(Path(sys.argv[1]), sys.argv[2:] or list(TRIALS))
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("out", type=Path)
+    parser.add_argument("trials", nargs="*", help=f"of {', '.join(TRIALS)}; by default all")
+    parser.add_argument("--runs", type=int, help="of each trial, in place of its own number")
+    options = parser.parse_args()
+    if unknown := {*options.trials} - TRIALS.keys():
+        parser.error(f"there is no trial {unknown.pop()}")
+    main(options.out, options.trials or list(TRIALS), options.runs)

@@ -94,7 +94,8 @@ class ForkServer:
             ours, theirs = socket.socketpair()
             command = [sys.executable, "-P", "-m", __name__]
             with theirs:
-                server = subprocess.Popen(command, stdin=theirs, stdout=subprocess.DEVNULL, env=env)
+                stdin, stdout = theirs.fileno(), subprocess.DEVNULL
+                server = subprocess.Popen(command, stdin=stdin, stdout=stdout, env=env)
             self._running = server, ours
             return ours
 
