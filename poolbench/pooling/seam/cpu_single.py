@@ -5,7 +5,7 @@ each row, so only those and the cells below a changed cost are computed again. T
 recorded, and replayed backwards to learn where the survivors came from.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
@@ -57,7 +57,8 @@ def update_costs(plane: Plane, columns: int, seam: Pointer, whole: int, upcoming
     """Bring the costs up to date after `seam` was removed, or else compute `whole` rows."""
     guide, cost, starts, rows = plane
     first, last = columns, np.int64(-1)  # the costs that changed in the last row of a band
-    start, end = np.int64(0), columns
+    start: Any = np.int64(0)  # Numba would take a plain 0 for a constant
+    end: Any = columns
     for i in range(rows):
         for line in range(LINES_AHEAD):
             prefetch(upcoming, (i * LINES_AHEAD + line) * LANES)
@@ -99,7 +100,7 @@ def cheapest_column(costs: Pointer, columns: int) -> int:
     for j in range(0, columns, LANES):
         column = lane_numbers() + j
         end = where((load(costs, j) == cheapest) & (column < end), column, end)
-    return np.int64(smallest(end))
+    return np.int64(smallest(end))  # type: ignore[return-value]
 
 
 @inlined
