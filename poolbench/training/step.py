@@ -57,12 +57,13 @@ class StepGraph:
         return cls(graph, x, targets, results, {p: p.grad for p in network.parameters()})
 
     def replay(self, x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The next replay overwrites what this returns."""
         self.x.copy_(x)
         self.targets.copy_(targets)
         self.graph.replay()
         for parameter, gradient in self.gradients.items():
             parameter.grad = gradient
-        return self.results[0].clone(), self.results[1].clone()
+        return self.results
 
 
 @cache

@@ -127,7 +127,7 @@ def test_a_new_measure_is_stored_judged_and_reported_by_shared_code(monkeypatch)
         name = "mirrored"
 
         def predict(self, predictor):
-            return {"mirrored": predictor.predict(lambda x, rows: x.flip(3))}
+            return {"mirrored": predictor.predict(lambda x, rows: x.flip(3)).records}
 
         def scores(self, answers):
             return answers.arrays["mirrored"] == answers.labels

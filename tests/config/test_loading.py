@@ -74,7 +74,7 @@ def test_how_a_file_was_saved_changes_nothing(saved):
         ("data: {folds: 5, test_limit: 20}", "folds test on every image"),
         ("model: {name: three-block, widths: [4]}", "takes 3 widths"),
         ("seeds: [1, 1]", "a seed is repeated"),
-        ("seeds: 0", "not a number of seeds"),
+        ("seeds: 0", "Give a number from 1"),
         ("pools: [window=3]", "tunes no pool"),
         ("pools: [{name: max, kernel: []}]", "gives 0 pools"),
         (f"pools: [{{name: max, kernel: &k {list(range(99))}, stride: *k}}]", "gives 9,801 pools"),

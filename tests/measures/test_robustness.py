@@ -35,7 +35,7 @@ def measure(network, images, batch_size=4, digests=None, device="cpu"):
     labels = torch.zeros(len(images), dtype=torch.int64)
     test = Batches((255 * images).byte(), labels, batch_size, torch.device(device), False)
     digests = np.arange(len(images)) if digests is None else digests
-    predictor = Predictor(network, test, digests, "fp32", seed=batch_size)
+    predictor = Predictor(network, test, "fp32", batch_size, digests)
     return ShiftConsistency().predict(predictor) | DeformedAccuracy().predict(predictor)
 
 

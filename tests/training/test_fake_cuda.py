@@ -14,7 +14,7 @@ from poolbench import create_pool
 from poolbench.config.schema import ModelConfig, TrainConfig
 from poolbench.data.tensors import Batches, _send
 from poolbench.data.transforms import deform
-from poolbench.measures.predicting import answer
+from poolbench.measures.predicting import Predictor
 from poolbench.models import build_network, wrapped
 from poolbench.models.pools import resolve_pools
 from poolbench.pooling.registry import POOLS
@@ -69,7 +69,8 @@ def test_augmenting_and_predicting_stay_on_the_device(fake, name):
         for x, _ in epoch_batches(batches, config, 0, 1, allow_one_image=False):
             deformed = deform(x, torch.empty(len(x), 2, 3, 3, device=CUDA), 0.1)
             assert network(deformed).device == CUDA
-        assert answer(network, batches, "fp32", 0).device == CUDA
+        predictor = Predictor(network, batches, "fp32", 0)
+        assert predictor.each_batch(lambda x, *_: (predictor.forward(x),))[0].device == CUDA
 
 
 @pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")

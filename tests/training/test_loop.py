@@ -7,7 +7,7 @@ import torch
 from poolbench.config.schema import ModelConfig, TrainConfig
 from poolbench.data.readers.mnist_5k import read_mnist_5k
 from poolbench.data.tensors import Batches
-from poolbench.measures.predicting import answer
+from poolbench.measures.predicting import Predictor
 from poolbench.models import build_network
 from poolbench.results.spec import Pool
 from poolbench.training.loop import epoch_batches, make_optimizer, train_epoch
@@ -20,16 +20,17 @@ def one_epoch(pool, device, model="two-conv", **recipe):
     pool = Pool(label=pool, name=pool, kernel=2, stride=2)
     network = build_network(ModelConfig(name=model), pool, shape, 10, seed=0).to(device)
     optimizer = make_optimizer(network, config)
+    predictor = Predictor(network, batches, "fp32", seed=0)
     return batches, lambda: (
-        train_epoch(network, optimizer, batches, config, seed=0, epoch=1),
-        answer(network, batches, "fp32", seed=0),
+        *train_epoch(network, optimizer, batches, config, seed=0, epoch=1),
+        *predictor.each_batch(lambda x, *_: (predictor.forward(x),)),
     )
 
 
 @pytest.mark.parametrize("pool", ["regularized", "seam"])
 def test_an_epoch_reads_no_value(pool):
     _, epoch = one_epoch(pool, torch.device("meta"))  # whose tensors raise when they are read
-    assert [tuple(result.shape) for result in epoch()] == [(2,), (2, 100)]
+    assert [tuple(result.shape) for result in epoch()] == [(100,), (100,), (100, 10)]
 
 
 def numbered(count, batch_size):
@@ -67,7 +68,7 @@ def test_augmentation_follows_seed_and_epoch_and_leaves_the_order_alone():
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 @pytest.mark.parametrize("pool", ["regularized", "seam"])
-@pytest.mark.parametrize("how", [{}, {"model": "resnet", "flip": True, "crop": 2}])
+@pytest.mark.parametrize("how", [{}, {"model": "resnet", "flip": True, "optimizer": "muon"}])
 def test_an_epoch_on_a_gpu_does_not_synchronise(pool, how):
     batches, epoch = one_epoch(pool, torch.device("cuda"), **how)
     assert batches.images.is_cuda

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from mask_samples import write_pairs
 
 from poolbench.config.schema import ModelConfig, TrainConfig
 from poolbench.data.tensors import Batches
@@ -91,3 +92,13 @@ def test_a_users_python_runs_at_every_step(train, device):
     changes = "pools=counting", "train.epochs=2", "train.batch_size=30", "data.validation=0"
     run = train("run", *changes, plugins=["counting.py"], device=device)
     assert not run.spec.is_built_in and run.weights()["pool.steps"] == 6
+
+
+@pytest.mark.gpu
+@needs_gpu
+@pytest.mark.parametrize("model", ["unet", "segnet"])
+def test_segmentation_repeats_exactly_on_a_gpu(cli, model):
+    write_pairs(Path("pairs"))
+    line = f"train --data pairs --model {model} --epochs 2 --device cuda --json"
+    first, second = (cli(f"{line} --out {out}").json for out in ("first", "second"))
+    assert first["status"] == "done" and first["loss"] == second["loss"]
