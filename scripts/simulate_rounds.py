@@ -28,7 +28,11 @@ SPREAD = 0.0038  # of the accuracy of a pool's runs, on an endless test set
 # Each pool's difference from max pooling, in points.
 SIX_POOLS = [1.4, -0.3, -2.2, -4.6, -25.0]
 ALL_POOLS = [*SIX_POOLS, 0.6, 0.5, 0.2, 0.1, -0.1, -0.2, -0.2, -0.3, -0.5, -1.8, -2.9, -5.9, -9.8]
-SPREADS = {"equal": (1, [1]), "baseline steadier": (0.3, [1, 3]), "baseline noisier": (3, [0.3, 1])}
+SPREADS: dict[str, tuple[float, list[float]]] = {
+    "equal": (1, [1]),
+    "baseline steadier": (0.3, [1, 3]),
+    "baseline noisier": (3, [0.3, 1]),
+}
 
 
 class World:

@@ -55,7 +55,8 @@ def test_same_is_rare_at_the_margin_and_usual_for_equal_pools(seeds, by_seed, by
     def is_same(lead):
         lead = lead + rng.normal(0, by_seed, (seeds, 1)) + rng.normal(0, by_image, images)
         draws = rng.random(lead.shape)
-        estimate = Estimate.of((draws < 0.02 + lead / 2) * 1.0 - (draws > 0.98 + lead / 2))
+        # Both chances stay above 0, or else the true lead would be less than the margin.
+        estimate = Estimate.of((draws < 0.04 + lead / 2) * 1.0 - (draws > 0.96 + lead / 2))
         return verdict(estimate.interval(), 1.0, margin) == "same"  # as in the largest table
 
     assert np.mean([is_same(margin * (-1) ** n) for n in range(500)]) <= 0.05
@@ -107,7 +108,9 @@ def test_the_interval_and_p_follow_the_rule():
     table = simulated_differences(np.random.default_rng(1), 4, 30, 0.3, 0.3, lead=1)
 
     def half_width(alpha):
-        a, b = table.mean(1).var(ddof=1) / 4, table.mean(0).var(ddof=1) / 30 + 1 / 30**2
+        residuals = table - table.mean(1, keepdims=True) - table.mean(0) + table.mean()
+        a, residual = table.mean(1).var(ddof=1) / 4, (residuals**2).sum() / (3 * 29)
+        b = max(0, table.mean(0).var(ddof=1) - residual / 4) / 30 + 1 / 30**2
         t_seeds, t_images = stats.t.ppf(1 - alpha / 2, [3, 29])
         return np.sqrt(t_seeds**2 * a + t_images**2 * b)
 

@@ -187,7 +187,9 @@ def test_other_data_or_another_network_gets_a_folder_and_a_title_of_its_own(cli)
 
     for seed, home in enumerate("ab", 2):
         write_idx(Path(home, "other"), bars(90), bars(30, seed=seed))
-    assert folder("") == folder("--data mnist-5k --epochs 1") == Path("results/quickstart")
+    assert (
+        folder("") == folder("quickstart --data mnist-5k --epochs 1") == Path("results/quickstart")
+    )
     others = ["--data a/other", "--data b/other", "--set model.name=resnet"]
     others += ["--set data.classes=[1,2]", "tiny.yaml --data a/other", "tiny.yaml", ""]
     assert len({*map(folder, others)}) == len(others)

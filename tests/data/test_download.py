@@ -173,5 +173,5 @@ def test_progress_shows_off_a_terminal_and_the_socket_timeout_stays(server, caps
 @pytest.mark.parametrize("name", sorted(set(NAMED_DATA) - {"mnist-5k", "kylberg"}))
 def test_each_name_has_addresses_and_checksums(name):
     resources = download.resources(name)
-    assert len(resources) == (4 if name in ("mnist", "fashion-mnist") else 1)
+    assert len(resources) == {"mnist": 4, "fashion-mnist": 4, "oxford-pets": 2}.get(name, 1)
     assert all(len(r.md5) == 32 and r.file in r.urls[0] for r in resources)

@@ -140,7 +140,7 @@ def test_a_layer_of_zeros_on_imbalanced_data_is_flagged_and_fails_the_gate(cli):
         return noise + 200 * labels[:, None, None], labels
 
     write_idx(Path("rare"), data(400), data(60))
-    options = "tiny.yaml --data rare --plugin mine.py --pool mine --epochs 4"
+    options = "tiny.yaml --data rare --plugin mine.py --pool mine --epochs 8"
     Path("mine.py").write_text(ZEROS.replace("FACTOR", "1"))
     assert "chance" not in cli(f"compare {options} --out old").stdout
     Path("mine.py").write_text(ZEROS.replace("FACTOR", "0"))

@@ -19,6 +19,7 @@ def test_a_profile(cli, clock, monkeypatch):
 
 def test_a_summary(cli):
     path = STORED / "summary-v1.json"
-    [pool] = cli(f"compare tiny.yaml --pool max --baseline {path} --json").json["gate"]["pools"]
+    options = "--pool max --set train.schedule=constant"
+    [pool] = cli(f"compare tiny.yaml {options} --baseline {path} --json").json["gate"]["pools"]
     assert abs(pool["difference"]["mean"]) < 0.05  # another CPU may round an image the other way
     assert pool["other_differences"] == {"train.layout": ["nchw", "channels_last"]}

@@ -47,7 +47,9 @@ def test_robustness_is_judged_apart_from_accuracy_and_only_where_it_was_stored()
     assert [(c.difference.mean, c.verdict) for c in deformed.contrasts] == [(-0.2, "worse")]
     assert summary.contrasts[0].verdict == "unclear"
     accuracies = {pool.name: pool.accuracy for pool in summary.pools}
-    _, up, old = measures.level_table(accuracies, measures.further_measures(summary)).rows
+    _, up, old = measures.level_table(
+        accuracies, measures.further_measures(summary), "accuracy"
+    ).rows
     assert [cell[:5] for cell in up] == ["up", "90.0%", "75.0%", "50.0%", "60.0%", "40.0%"]
     assert old[2] == "not measured"
     assert {
@@ -72,7 +74,7 @@ def test_an_unclear_verdict_says_what_would_settle_it():
     summary = study_of(variant("max"), variant("near", 11), variant("far", 60))
     near, far = summary.contrasts
     assert near.needs.limit == "test set" and far.needs is None
-    assert "would likely need a larger test set (" in caveats.qualifications(summary)[-1]
+    assert "near, for which the test set is too small" in caveats.qualifications(summary)[-1]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import numpy as np
 from sklearn import metrics
 
+from poolbench.objectives.classification import CLASSIFICATION
 from poolbench.results.run import NO_ANSWER, confusion
 from poolbench.results.score import ClassScore
 
@@ -10,7 +11,7 @@ def test_measures_equal_scikit_learns():
     labels, predictions = rng.integers(0, 4, 200), rng.choice([NO_ANSWER, 0, 1, 2], 200)
     counts, known = confusion(labels, predictions, 5), range(5)
     assert np.array_equal(counts, metrics.confusion_matrix(labels, predictions, labels=known))
-    rows = ClassScore.of_each(labels, counts, list("abcde"))
+    rows = ClassScore.of_each(CLASSIFICATION.class_counts(predictions, labels, 5), list("abcde"))
     ours = [[getattr(row, key) for row in rows] for key in ("precision", "recall", "f1", "samples")]
     theirs = metrics.precision_recall_fscore_support(
         labels, predictions, labels=known, zero_division=np.nan

@@ -17,7 +17,7 @@ def test_singular_values_come_near_one_and_keep_their_directions(shape, dtype):
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
     found = orthogonalise(left * torch.linspace(100, 1000, 16) @ right, dtype).float()
     values = left.T @ found @ right.T
-    assert 0.6 < values.diag().min() and values.diag().max() < 1.3
+    assert values.diag().min() > 0.6 and values.diag().max() < 1.3
     torch.testing.assert_close(values, values.diag().diag(), atol=0.05, rtol=0)
 
 

@@ -41,7 +41,9 @@ def test_the_linear_schedule_falls_at_every_step():
 
 def test_warm_up_nesterov_smoothing_and_normalisation_equal_a_plain_loop():
     recipe = {"optimizer": "sgd", "lr": 0.1, "momentum": 0.9, "nesterov": True}
-    config = TrainConfig(**recipe, warmup=1.5, label_smoothing=0.2, batch_size=4)
+    config = TrainConfig(
+        **recipe, schedule="constant", warmup=1.5, label_smoothing=0.2, batch_size=4
+    )
     images = torch.randint(256, (8, 1, 4, 4), generator=torch.Generator().manual_seed(0)).byte()
     batches = Batches(images, torch.arange(8) % 2, 8, torch.device("cpu"), False)
     ours, plain = (

@@ -115,7 +115,7 @@ def test_test_data_picks_nothing(train, tmp_path):
 def test_validation_picks_the_epoch_and_stops_the_run(train, tmp_path):
     images, labels = bars(90)
     write_idx(tmp_path / "noise", (images, np.random.default_rng(0).permutation(labels)))
-    changes = "data.source=noise", "data.validation=0.3"
+    changes = "data.source=noise", "data.validation=0.3", "train.schedule=constant"
     run = train("a", *changes, "train.epochs=60", "train.patience=3")
     losses = [epoch.validation_loss for epoch in run.epochs]
     assert run.kept.epoch == np.argmin(losses) + 1 == len(losses) - 3

@@ -98,7 +98,7 @@ def test_a_users_python_runs_at_every_step(train, device):
 @needs_gpu
 @pytest.mark.parametrize("model", ["unet", "segnet"])
 def test_segmentation_repeats_exactly_on_a_gpu(cli, model):
-    write_pairs(Path("pairs"))
+    write_pairs(Path("pairs"), range(30))
     line = f"train --data pairs --model {model} --epochs 2 --device cuda --json"
     first, second = (cli(f"{line} --out {out}").json for out in ("first", "second"))
     assert first["status"] == "done" and first["loss"] == second["loss"]

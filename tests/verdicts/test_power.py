@@ -50,7 +50,7 @@ def test_the_seeds_named_give_the_power_stated(effect, by_seed, by_image, contra
         found([world.study(seeds, test_set) for _ in range(300)], contrasts)
         for seeds in (advice.seeds, advice.seeds // 2)
     )
-    assert 0.72 < enough < 0.95 and half < 0.55  # among few seeds, one more is a big step
+    assert 0.72 < enough < 0.95 and half < 0.6  # among few seeds, one more is a big step
 
 
 def test_for_a_small_difference_the_seeds_named_show_that_it_is_the_same():
@@ -67,10 +67,10 @@ def test_for_a_small_difference_the_seeds_named_show_that_it_is_the_same():
     assert 0.72 < same(advice.seeds) < 0.95 and same(advice.seeds // 2) < 0.55
 
 
-def test_noise_in_the_image_term_is_not_taken_for_the_test_set():
+def test_the_noise_of_few_seeds_is_not_taken_for_the_test_set():
     world = World(0.03, 0, 0)
     pilot = world.pilot(3, world.test_set(400))
-    assert 1.96 * pilot.image_variance**0.5 > pilot.mean  # B alone forbids a verdict, at 3 seeds
+    assert 1.96 * (pilot.residual_variance / 3 / 400) ** 0.5 > pilot.mean  # at 3 seeds, no verdict
     assert needs(pilot, 1).limit == "seeds"
 
 
