@@ -50,7 +50,7 @@ def test_a_whole_table_of_equal_pools_rarely_has_a_false_verdict():
 
 @pytest.mark.parametrize(("seeds", "by_seed", "by_image"), [(3, 0.002, 0), (10, 0.004, 0.02)])
 def test_same_is_rare_at_the_margin_and_usual_for_equal_pools(seeds, by_seed, by_image):
-    rng, images, margin = np.random.default_rng(0), 2000, 0.02
+    rng, images, margin = np.random.default_rng(0), 4000, 0.02
 
     def is_same(lead):
         lead = lead + rng.normal(0, by_seed, (seeds, 1)) + rng.normal(0, by_image, images)

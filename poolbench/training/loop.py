@@ -43,24 +43,25 @@ def epoch_batches(
     batches: Batches, config: TrainConfig, seed: int, epoch: int, allow_one_image: bool
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Shuffled and augmented. Unless it is allowed, a last batch of one joins the one before."""
-    generator = torch.Generator(batches.device)
-    generator.manual_seed(stream_seed(seed, "augmentation", epoch))
-
-    def augmented(x: Tensor, mode: str) -> Tensor:
-        if config.resized_crop:
-            x = random_resized_crop(x, config.resized_crop, generator, mode)
-        return augment(x, config.flip, config.crop, generator)
-
+    generator = None
+    if config.flip or config.crop or config.resized_crop:
+        generator = torch.Generator(batches.device)
+        generator.manual_seed(stream_seed(seed, "augmentation", epoch))
     left, shuffled = len(batches), batches.in_order(_order(batches, seed, epoch))
     for x, targets in shuffled:
         left -= len(x)
         if left == 1 < len(x) and not allow_one_image:
             x, targets = map(torch.cat, zip((x, targets), next(shuffled), strict=True))
-        if batches.read_masks:  # which take the same random numbers as their pictures
-            state = generator.get_state()
-            targets = augmented(targets[:, None].float(), "nearest")[:, 0].long()
-            generator.set_state(state)
-        yield augmented(x, "bilinear"), targets
+        if generator and batches.read_masks:  # which take the same random numbers as their pictures
+            masks = targets[:, None].float()
+            targets = _augmented(masks, config, generator.clone_state(), "nearest")[:, 0].long()
+        yield _augmented(x, config, generator, "bilinear") if generator else x, targets
+
+
+def _augmented(x: Tensor, config: TrainConfig, generator: torch.Generator, mode: str) -> Tensor:
+    if config.resized_crop:
+        x = random_resized_crop(x, config.resized_crop, generator, mode)
+    return augment(x, config.flip, config.crop, generator)
 
 
 def _order(batches: Batches, seed: int, epoch: int) -> Tensor:

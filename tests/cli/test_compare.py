@@ -195,7 +195,9 @@ def test_other_data_or_another_network_gets_a_folder_and_a_title_of_its_own(cli)
     assert len({*map(folder, others)}) == len(others)
     assert folder("--data a/other") == folder("--data ./b/../a/other/ --pool avg")
     report = cli("compare tiny.yaml --data a/other --pool max --seeds 1 --json").json["report"]
-    assert Path(report).read_text().startswith("# tiny, other: ") and not OUT.exists()
+    assert (
+        Path(report).read_text().partition("\n")[0].endswith("(tiny, other)") and not OUT.exists()
+    )
 
 
 def test_each_pool_is_headlined_in_its_faster_layout_against_max_poolings(cli):

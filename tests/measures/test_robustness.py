@@ -70,8 +70,8 @@ def test_a_deformation_moves_pixels_by_its_strength(size, strength):
 def test_an_image_is_changed_alike_whatever_the_seed_batch_and_company(device):
     images, digests = noise(6, 1, 12, 12), np.arange(6)
     first, second = (Scores(lambda x: x.flatten(1)) for _ in range(2))
-    measure(first, images)
-    measure(second, images[3:], batch_size=2, digests=digests[3:], device=device)
+    measure(first, images, batch_size=6)
+    measure(second, images[3:], batch_size=3, digests=digests[3:], device=device)
     passes = torch.cat(first.seen).unflatten(0, (13, 6))
     torch.testing.assert_close(
         passes[:, 3:].flatten(0, 1), torch.cat(second.seen), atol=1e-4, rtol=0

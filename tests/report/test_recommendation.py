@@ -65,4 +65,4 @@ def test_folds_are_offered_where_the_test_set_is_the_limit():
 
 
 def test_names_with_commas_stay_apart_in_a_list():
-    assert formats.names(["max", "regularized,window=5"]) == 'max and "regularized,window=5"'
+    assert formats.names(["max", "regularized,window=5"]) == 'max, "regularized,window=5"'
