@@ -42,7 +42,7 @@ def five_conv(pool: str) -> nn.Module:
 def train(pool: str, images: Tensor, labels: Tensor, is_test: Tensor) -> float:
     """Returns the test accuracy."""
     torch.manual_seed(0)
-    network = five_conv(pool).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = five_conv(pool).to(memory_format=torch.channels_last)
     rows, optimizer = (
         (~is_test).nonzero()[:, 0],
         torch.optim.AdamW(network.parameters(), 0.01, weight_decay=0.05),

@@ -103,7 +103,7 @@ def rates(
         low, high = np.array([(c.difference.low, c.difference.high) for c in contrasts]).T
         is_false = ((verdicts == "better") & (truth <= 0)) | ((verdicts == "worse") & (truth >= 0))
         shares = verdicts == "same", (low <= truth) & (truth <= high), verdicts != "unclear"
-        outcomes.append([is_false.any(), *map(np.mean, shares), runs])
+        outcomes.append(np.array([is_false.any(), *map(np.mean, shares), runs], float))
     return Rates(*np.mean(outcomes, axis=0))
 
 
