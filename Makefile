@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/installed
 	$(BIN)/poolbench compare
 
+# Many tests start Python, which would compile the package each time if it wrote no bytecode.
 test: $(VENV)/installed-dev
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -n auto --maxprocesses 4
+	PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive $(BIN)/pytest -n auto --maxprocesses 4
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -16,7 +16,7 @@ inputs:
     default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.event.before }}
   python-version:
     description: The Python to run it with.
-    default: "3.12"
+    default: "3.15"
   artifact:
     description: The name of the uploaded report. Each job of a workflow needs its own.
     default: speed-gate

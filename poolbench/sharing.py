@@ -1,17 +1,14 @@
 """Building a user's module so that training it changes nothing outside it."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from torch import nn
 
 from .pooling.copying import copy_module
 
-Built = TypeVar("Built")
 
-
-def build_unshared(build: Callable[[], Built]) -> Built:
+def build_unshared[Built](build: Callable[[], Built]) -> Built:
     """A copy if the builder reuses tensors, such as a backbone that it loaded once.
 
     Otherwise each run would start from the weights that the run before it had trained.

@@ -26,7 +26,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Install torch, and Triton for the kernels' interpreter
         run: |
           pip install uv
@@ -39,9 +39,9 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { os: macos-latest, python: "3.13", torch: torch }
-          - { os: windows-latest, python: "3.13", torch: torch }
-          - { os: ubuntu-latest, python: "3.11", torch: torch==2.11.0 } # the oldest supported
+          - { os: macos-latest, torch: torch }
+          - { os: windows-latest, torch: torch }
+          - { os: ubuntu-latest, torch: torch==2.11.0 } # the oldest supported
     runs-on: ${{ matrix.os }}
     timeout-minutes: 30
     env:
@@ -52,7 +52,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - run: pip install uv
       - run: uv pip install --system -e ".[dev]" "${{ matrix.torch }}"
       - run: pytest -n auto tests/pooling tests/models tests/config tests/timing tests/gates tests/cli/test_commands.py
@@ -69,7 +69,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Install the pull request
         run: pip install uv && uv pip install --system .
       - name: Install its base, over the same torch

@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, Literal, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import Any, Literal, Protocol, cast, overload
 
 import numpy as np
 import torch
@@ -19,21 +19,20 @@ from ..plugins.loading import temporary_registrations
 from ..results.base import StoredModel
 from .plan import Plan
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result", covariant=True)
-
 # How the result was asked for, which reports show. The command line sets it to itself.
 COMMAND: ContextVar[str] = ContextVar("command", default="")
 
 
-class Command(Protocol[Arguments, Result]):
+class Command[**Arguments, Result](Protocol):
     @overload
     def __call__(self, *args: Any, dry_run: Literal[True], **kwargs: Any) -> Plan: ...
     @overload
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result: ...
 
 
-def command(function: Callable[Arguments, Result | Plan]) -> Command[Arguments, Result]:
+def command[**Arguments, Result](
+    function: Callable[Arguments, Result | Plan],
+) -> Command[Arguments, Result]:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Result | Plan:
         show = reprlib.Repr()

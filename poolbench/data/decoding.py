@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from itertools import compress, islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
@@ -43,8 +43,6 @@ _THREADS = 8  # each may hold a whole photograph
 _AT_ONCE = 64  # pictures, since a StoredPicture holds its whole file
 _BYTES_AT_ONCE = 2**24
 _MANY_FILES = 2000
-
-Outcome = TypeVar("Outcome")
 
 
 @dataclass(frozen=True)
@@ -186,7 +184,7 @@ def _picture_in(content: Path | bytes | np.ndarray) -> Image.Image:
     return picture
 
 
-def _attempt_all(
+def _attempt_all[Outcome](
     read: Callable[[Source], Outcome], sources: Iterable[Source], step: int
 ) -> Iterator[Outcome | str]:
     remaining = iter(sources)
@@ -195,7 +193,7 @@ def _attempt_all(
             yield from threads.map(lambda source: _attempt(read, source), some)
 
 
-def _attempt(read: Callable[[Source], Outcome], source: Source) -> Outcome | str:
+def _attempt[Outcome](read: Callable[[Source], Outcome], source: Source) -> Outcome | str:
     """What `read` returns, or a line that says why it failed."""
     try:
         return read(source)

@@ -6,11 +6,9 @@ Dask's workers import this package, so nothing in it imports torch.
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import TypeVar
 
-Result = TypeVar("Result")
 Progress = Callable[[int], None]
-Task = Callable[[Progress], Result]
+type Task[Result] = Callable[[Progress], Result]
 
 
 class WorkerDied(Exception):
@@ -20,7 +18,9 @@ class WorkerDied(Exception):
 class Executor:
     """The interface of all executors. This one runs each task at once, on the calling thread."""
 
-    def submit(self, task: Task[Result], progress: Progress = lambda _: None) -> Future[Result]:
+    def submit[Result](
+        self, task: Task[Result], progress: Progress = lambda _: None
+    ) -> Future[Result]:
         """Call `task(progress)` somewhere. `progress` runs in this process, on any thread."""
         future: Future[Result] = Future()
         try:

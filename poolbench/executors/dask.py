@@ -21,7 +21,7 @@ from distributed import Client, KilledWorker, Status, get_worker
 from .. import __version__
 from ..errors import InputError, RunError
 from ..storage import partial_path
-from . import Executor, Progress, Result, Task, WorkerDied
+from . import Executor, Progress, Task, WorkerDied
 from .child import unpack
 from .processes import ChildPool, Setup, serialize
 
@@ -80,7 +80,9 @@ class DaskExecutor(Executor):
     def threads_of_workers(self) -> list[int]:
         return list(self._client.nthreads().values())
 
-    def submit(self, task: Task[Result], progress: Progress = lambda _: None) -> Future[Result]:
+    def submit[Result](
+        self, task: Task[Result], progress: Progress = lambda _: None
+    ) -> Future[Result]:
         future: Future[Result] = Future()
 
         def finish(done: Future[tuple[str, bytes]]) -> None:

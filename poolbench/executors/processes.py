@@ -21,7 +21,7 @@ import cloudpickle
 from ..errors import InputError, RunError
 from ..machine import importing_quickly
 from ..version import our_code
-from . import Executor, Progress, Result, Task
+from . import Executor, Progress, Task
 from .child import Child, serve, start_python, unpack
 from .forks import Fork
 
@@ -41,9 +41,9 @@ def serialize(function: Callable[..., Any]) -> bytes:
 
 def _added_import_paths() -> list[str]:
     """Without this Python's own libraries, since another machine may have another Python."""
-    libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib")]
+    libraries = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib")]
     paths = [Path(entry).absolute() for entry in sys.path]
-    return [str(path) for path in paths if not any(map(path.is_relative_to, libraries))]
+    return [str(path) for path in paths if not any(map(path.resolve().is_relative_to, libraries))]
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,9 @@ class ProcessExecutor(Executor):
         self._size, self._setup = size, setup
         self._threads, self._pool = ThreadPoolExecutor(size), ChildPool(setup)
 
-    def submit(self, task: Task[Result], progress: Progress = lambda _: None) -> Future[Result]:
+    def submit[Result](
+        self, task: Task[Result], progress: Progress = lambda _: None
+    ) -> Future[Result]:
         pool, serialized = self._pool, serialize(task)
         return self._threads.submit(lambda: unpack(pool.run(serialized, progress)))
 

@@ -4,13 +4,11 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..config.data_names import PLUGIN_PREFIX
 from ..config.schema import LIBRARY_PREFIXES, NETWORK_DEFAULTS
 from ..errors import InputError, suggest
-
-AnyBuilder = TypeVar("AnyBuilder", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,9 @@ NETWORKS: dict[str, Registered] = {}
 DATASETS: dict[str, Registered] = {}
 
 
-def register_network(name: str) -> Callable[[AnyBuilder], AnyBuilder]:
+def register_network[AnyBuilder: Callable[..., Any]](
+    name: str,
+) -> Callable[[AnyBuilder], AnyBuilder]:
     """Register a function that builds a network around the pool under test.
 
     Args:
@@ -47,7 +47,9 @@ def register_network(name: str) -> Callable[[AnyBuilder], AnyBuilder]:
     return _decorator(NETWORKS, name, "register_network")
 
 
-def register_dataset(name: str) -> Callable[[AnyBuilder], AnyBuilder]:
+def register_dataset[AnyBuilder: Callable[..., Any]](
+    name: str,
+) -> Callable[[AnyBuilder], AnyBuilder]:
     """Register a function that builds a data set, as the data source `plugin:NAME`.
 
     Args:
@@ -66,7 +68,7 @@ def register_dataset(name: str) -> Callable[[AnyBuilder], AnyBuilder]:
     return _decorator(DATASETS, name, "register_dataset")
 
 
-def _decorator(
+def _decorator[AnyBuilder: Callable[..., Any]](
     registry: dict[str, Registered], name: str, function: str
 ) -> Callable[[AnyBuilder], AnyBuilder]:
     if not isinstance(name, str) or not name or name != name.strip():

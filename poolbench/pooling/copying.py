@@ -1,15 +1,13 @@
 """Copying a module that `copy.deepcopy` refuses."""
 
 import copy
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-Copied = TypeVar("Copied")
 
-
-def copy_module(module: Copied) -> Copied:
+def copy_module[Copied](module: Copied) -> Copied:
     """Like `copy.deepcopy`, also where an attribute is a computed tensor, which is then detached.
 
     Pruning, `weight_norm` and `spectral_norm` leave such a weight, and recompute it at each call.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import nn
 
@@ -15,7 +15,6 @@ from .arguments import Size, Windows, compact
 from .padding import Padded
 
 Builder = Callable[..., nn.Module]
-AnyBuilder = TypeVar("AnyBuilder", bound=Builder)
 
 # Reports and timings rely on what these names mean, so they cannot be replaced.
 RESERVED_NAMES = ("max", "avg", "strided", "regularized", "seam")
@@ -92,7 +91,9 @@ def _pads_itself(build: Builder) -> bool:
 POOLS: dict[str, Entry] = {}
 
 
-def register(name: str, *, reference: Builder | None = None) -> Callable[[AnyBuilder], AnyBuilder]:
+def register[AnyBuilder: Builder](
+    name: str, *, reference: Builder | None = None
+) -> Callable[[AnyBuilder], AnyBuilder]:
     """Register a function or class that builds a pooling layer. A repeated name is replaced.
 
     Args:

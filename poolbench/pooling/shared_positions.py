@@ -5,11 +5,9 @@ The pool that runs first chooses, and the others use its choice.
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
-
-Positions = TypeVar("Positions")
 
 
 class _Choice(threading.local):
@@ -36,7 +34,7 @@ class MovesGrid:
     uses_only_output_size = False  # so that it can share with a pool of another kernel or padding
     link: Link | None = None
 
-    def positions(self, x: Tensor, choose: Callable[[], Positions]) -> Positions:
+    def positions[Positions](self, x: Tensor, choose: Callable[[], Positions]) -> Positions:
         """Call `choose`, unless a parallel pool has already chosen for maps like `x`."""
         link = self.link
         if link is None:

@@ -1,13 +1,9 @@
 """Grouping, for the many sentences and tables that list things by what they have in common."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Key = TypeVar("Key")
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     """In the order in which the keys first occur."""
     groups: dict[Key, list[Item]] = {}
     for item in items:

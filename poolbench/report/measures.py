@@ -1,7 +1,6 @@
 """The tables and sentences on measures, for a comparison and for the evaluation of a study."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeVar
 
 from ..results.base import Interval
 from ..results.measures import BALANCED, MEASURE_TEXTS, PRIMARY_NAMES, MeasureText
@@ -10,14 +9,12 @@ from . import formats
 from .grouping import grouped
 from .markdown import Table
 
-Value = TypeVar("Value")
 
-
-def with_texts(by_name: Mapping[str, Value], primary: str) -> dict[MeasureText, Value]:
+def with_texts[Value](by_name: Mapping[str, Value], primary: str) -> dict[MeasureText, Value]:
     return {MEASURE_TEXTS[name].naming(primary): value for name, value in by_name.items()}
 
 
-def besides_primary(by_name: Mapping[str, Value], primary: str) -> dict[MeasureText, Value]:
+def besides_primary[Value](by_name: Mapping[str, Value], primary: str) -> dict[MeasureText, Value]:
     return with_texts({name: one for name, one in by_name.items() if name != primary}, primary)
 
 

@@ -3,7 +3,7 @@
 import json
 import math
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -74,10 +74,7 @@ class StoredModel(Model):
         write_atomically(path, f"{_indented(stored | {'checksum': digest(stored)})}\n".encode())
 
 
-Stored = TypeVar("Stored", bound=StoredModel)
-
-
-def read_stored(path: Path, kinds: list[type[Stored]]) -> Stored:
+def read_stored[Stored: StoredModel](path: Path, kinds: list[type[Stored]]) -> Stored:
     """The result in a file that has the format of one of `kinds`."""
     by_format = {kind.model_fields["format"].default: kind for kind in kinds}
     try:

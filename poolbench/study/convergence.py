@@ -29,7 +29,7 @@ def late_fall(runs: list[Run]) -> float:
     """The median run's largest loss of test accuracy in one epoch, in its last third of epochs."""
     histories = ([epoch.test_accuracy for epoch in run.epochs] for run in runs)
     falls = [-np.diff(scores[-1 - len(scores) // 3 :]).min(initial=0) for scores in histories]
-    return float(np.median(falls or [0]))
+    return float(np.median(falls)) if falls else 0.0
 
 
 def curves(seeds: list[list[Run]], epochs: int) -> Curves:

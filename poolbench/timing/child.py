@@ -26,7 +26,7 @@ from .peak_memory import peak_bytes
 from .pinning import main_thread_pinned
 from .workloads import Work, Workload, build_workload
 
-STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 COMPILERS = ("numba", "triton")
 
 
@@ -84,7 +84,7 @@ class Timer:
         for name in sys.modules.keys() - self.loaded_before:
             file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
             installed = {"site-packages", "dist-packages"} & {*file.parts}
-            known = file.is_relative_to(STANDARD_LIBRARY) or file.is_relative_to(package)
+            known = any(map(file.resolve().is_relative_to, [STANDARD_LIBRARY, package.resolve()]))
             if file.is_file() and not installed and not known and file not in self.plugins:
                 files[f"module {name}"] = file
         files |= {file.name: file for file in self.plugins}
@@ -115,7 +115,7 @@ def serve_timer() -> None:
 
 def _load_plugin(path: Path) -> None:
     # Its own neighbours must come before the new plugin's, which may be on the path too.
-    sys.path[:0] = [STANDARD_LIBRARY, str(path.parent)]
+    sys.path[:0] = [str(STANDARD_LIBRARY), str(path.parent)]
     module = ModuleType(f"poolbench_old_plugin_{len(sys.modules)}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module

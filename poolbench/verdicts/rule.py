@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import TypeVar
 
 from ..errors import InputError
 from ..results.base import ALPHA, Interval, Verdict
@@ -14,8 +13,6 @@ from .rounds import is_limited_by_test_set
 
 LARGEST_DEFAULT_MARGIN = 0.005
 MARGIN_SHARE_OF_ERROR = 0.1
-
-Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ def verdict(difference: Interval, p_holm: float, margin: float) -> Verdict:
     return "better" if difference.low + difference.high > 0 else "worse"
 
 
-def judge_together(
+def judge_together[Key](
     tables: Mapping[Key, Sequence[Difference]], margin: float | None, undecided: int = 0
 ) -> dict[Key, list[Judged]]:
     """The verdicts of all tables under one correction, which covers `undecided` more contrasts."""

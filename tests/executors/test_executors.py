@@ -78,7 +78,7 @@ def start(where, request):
     def start(**changes):
         initializer = serialize(lambda slot: os.environ.update(SLOT=str(slot)))
         setup = replace(Setup(initializer, {"GIVEN": "yes"}, where == "forked"), **changes)
-        if where != "dask":
+        if not where.startswith("tcp"):
             executor = ProcessExecutor(2, setup)
             request.addfinalizer(executor.stop)
             return executor
@@ -186,7 +186,10 @@ def test_stop_ends_running_tasks_and_the_executor_works_again(start, wait_for_fi
     ],
 )
 def test_a_worker_that_is_not_like_the_caller_runs_nothing(start, where, changes, message):
-    executor, named = start(**changes), "" if where != "dask" else r"On tcp://127\.0\.0\.1:\d+"
+    executor, named = (
+        start(**changes),
+        "" if not where.startswith("tcp") else r"On tcp://127\.0\.0\.1:\d+",
+    )
     for _ in range(2):
         with pytest.raises(InputError, match=f"{named}.*{message}"):
             executor.submit(lambda _: 1).result()

@@ -95,6 +95,7 @@ def test_exports_with_a_free_batch_size():
     torch.testing.assert_close(seeded(program, x), seeded(pools, x))
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="PyTorch 2.16 has no torch.jit.trace")
 @pytest.mark.parametrize("name", POOLS)
 def test_a_jit_trace_is_right_on_another_size_or_fails(name):
     for pool in padded(name).eval(), create_pool(name, 3, 3).eval():

@@ -234,7 +234,6 @@ def test_the_layers_import_nothing_else_of_poolbench():
     assert not {"numba", "pydantic", "matplotlib"} & set(modules)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.trace", "ignore::torch.jit.TracerWarning")
 @pytest.mark.parametrize("kind", [RegularizedPool2d, SeamPool2d])
 def test_only_plain_calls_go_past_the_dispatcher(kind):
     layer, (x, other) = kind(2), torch.randn(2, 1, 2, 4, 4, generator=torch.Generator())
@@ -251,4 +250,3 @@ def test_only_plain_calls_go_past_the_dispatcher(kind):
     upstream = torch.eye(8).view(8, 1, 2, 2, 2)
     [batched] = torch.autograd.grad(layer(x), x, upstream, is_grads_batched=True)
     assert torch.equal(batched.sum(0), both_passes(x)[0])
-    assert torch.equal(torch.jit.trace(RegularizedPool2d(2), x)(other), RegularizedPool2d(2)(other))

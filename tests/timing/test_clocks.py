@@ -130,7 +130,7 @@ def test_only_device_time_leaves_out_a_waiting_host():
 
 
 def test_a_study_names_the_clock_of_each_time(cli, monkeypatch):
-    def measure(cases, config, device, plugins, on_progress):
+    def measure(cases, config, device, plugins, on_progress, forked):
         cost = {"device": 1000, "latency": 3000, "throughput": 2000}
         samples = {case.id: Samples([[cost[case.clock]]]) for case in cases}
         return assemble([summarise_case(c, [samples], "cuda") for c in cases], 1, "cuda", plugins)

@@ -79,7 +79,7 @@ def test_a_resized_crop_stays_inside_the_image_and_keeps_its_area_and_ratio_in_r
 
 def test_flops_and_peak_memory_of_a_known_network():
     network = nn.Sequential(nn.Conv2d(1, 8, 3, padding=1, bias=False), nn.ReLU(inplace=True))
-    network.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten()])
+    network.extend([nn.AvgPool2d(64), nn.Flatten()])
     x = torch.rand(4, 1, 64, 64)
     assert count_flops(network, x) == 2 * 9 * 8 * 64 * 64
     maps = 4 * 8 * 64 * 64 * 4  # the activations, and the gradients on both sides of the ReLU

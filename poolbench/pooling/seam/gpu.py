@@ -167,7 +167,8 @@ def _descend(
         energies: tl.tuple = ()  # loaded ahead, so that a band waits for memory once
         for cell in tl.static_range(BAND * STRIP):
             slot = (ROWS - (BANDS - band) * BAND) * STRIP + cell
-            energies += (tl.load(energy + slot * LANES + lane, slot >= 0, other=0.0),)
+            places = slot * LANES + lane  # Triton 3.9's interpreter fails on a scalar mask
+            energies += (tl.load(energy + places, places >= 0, other=0.0),)
 
         steps = _zero_strip(tl.int32, STRIP)
         for row in tl.static_range(BAND):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 from textwrap import fill
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -20,8 +20,6 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from ...storage import write_atomically
-
-Content = TypeVar("Content")
 
 # For Chinese, Japanese and Korean names, which Matplotlib's own font lacks. Noto comes last,
 # since it is not TrueType, and strict PDF readers complain of how it is embedded.
@@ -102,7 +100,7 @@ def canvas(
 
 
 @contextmanager
-def titled_panels(
+def titled_panels[Content](
     path: Path,
     contents: Mapping[str, Content],
     most_across: int,
