@@ -2,7 +2,8 @@
 
 Usage: python scripts/judge_again.py FOLDER...
 
-It needs no runs. A report's pictures of feature maps do, so they are left out.
+It needs no runs, and takes classification with fixed seeds. Only accuracy gets new intervals,
+since a summary stores no other measure by image. Pictures of feature maps are left out.
 """
 
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from publish import shrink
 
 from poolbench.report.comparison import SUMMARY, write_comparison
 from poolbench.report.study_evaluation import write_study_evaluation
@@ -146,6 +148,7 @@ def main(folder: Path) -> None:
             judge_measures([found.measures[name]])
         changes = {"margin": None, "format_version": study.format_version}
         write_study_evaluation(path.with_suffix(".md"), found.model_copy(update=changes))
+    shrink(folder)
 
 
 if __name__ == "__main__":

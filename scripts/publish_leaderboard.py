@@ -1,9 +1,10 @@
 """Publish the leaderboard's tasks from an output folder, beside those that are published already.
 
-Usage: python scripts/publish_leaderboard.py OUT
+Usage: python scripts/publish_leaderboard.py [OUT]
 
 It rewrites results/published/leaderboard, and configs/leaderboard.json, which ships with the
 package. The tasks can so be run one at a time, and Holm's correction still covers them all.
+Without OUT, it judges the published tasks again.
 """
 
 import shutil
@@ -11,20 +12,24 @@ import sys
 from pathlib import Path
 
 from judge_again import judge_studies
+from publish import shrink
 
 from poolbench.config.loading import load_config
 from poolbench.config.tasks import list_tasks, task_folder
-from poolbench.report.comparison import write_comparison
+from poolbench.report.comparison import SUMMARY, write_comparison
 from poolbench.report.suite import SUITE, write_suite
+from poolbench.results.study import Study
 from poolbench.results.suite import Column, Suite
 
 NAME, ROOT = "leaderboard", Path(__file__).parents[1]
 PUBLISHED = ROOT / "results/published" / NAME
+TABLE = ROOT / "configs" / f"{NAME}.json"
 
 
-def main(out: Path) -> None:
-    suites = [Suite.read(path / SUITE) for path in (PUBLISHED, out) if path.exists()]
-    studies = {study.name: study for suite in suites for study in suite.tasks}
+def main(outs: list[str]) -> None:
+    suites = [Suite.read(TABLE), *(Suite.read(Path(out, SUITE)) for out in outs)]
+    published = map(Study.read, PUBLISHED.glob(f"*/{SUMMARY}"))
+    studies = {study.name: study for study in [*published, *suites[-1].tasks]}
     columns = {column.task: column for suite in suites for column in suite.columns}
     configs = {t.name: load_config(NAME, [], task=t.values)[1] for t in list_tasks(NAME, [], {})}
     for name, study in studies.items():
@@ -51,10 +56,11 @@ def main(out: Path) -> None:
     write_suite(PUBLISHED, suite)
     for study in suite.tasks:
         write_comparison(PUBLISHED / task_folder(study.name), study, {})
-    suite.model_copy(update={"tasks": []}).write(ROOT / "configs" / f"{NAME}.json")
+    shrink(PUBLISHED)
+    suite.model_copy(update={"tasks": []}).write(TABLE)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or not Path(sys.argv[1], SUITE).exists():
+    if len(sys.argv) > 2:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    main(sys.argv[1:])

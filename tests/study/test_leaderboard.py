@@ -6,10 +6,11 @@ from poolbench.config.loading import load_config
 from poolbench.config.tasks import list_tasks
 from poolbench.pooling.registry import POOLS
 from poolbench.results.spec import flatten
-from poolbench.results.suite import Suite
+from poolbench.results.study import Study
+from poolbench.results.suite import Column
 from poolbench.study.published import published_table
 
-PUBLISHED = Path(__file__).parents[2] / "results/published/leaderboard/suite.json"
+PUBLISHED = Path(__file__).parents[2] / "results/published/leaderboard"
 
 
 def configs(name):
@@ -17,11 +18,11 @@ def configs(name):
 
 
 def test_the_packaged_table_is_the_published_one_and_has_the_configs_recipes():
-    published, by_task = Suite.read(PUBLISHED), configs("leaderboard")
-    assert [study.name for study in published.tasks] == list(by_task)
-    assert published_table("leaderboard").columns == published.columns
-    for study in published.tasks:
-        config = by_task[study.name]
+    columns, by_task = published_table("leaderboard").columns, configs("leaderboard")
+    assert [column.task for column in columns] == list(by_task)
+    for column, config in zip(columns, by_task.values(), strict=True):
+        study = Study.read(PUBLISHED / column.task / "summary.json")
+        assert Column.of(study, column.data_digest) == column
         recipe = flatten(config.model_dump(include={"data", "model", "train"}))
         del recipe["train.layout"]
         assert [pool.name for pool in study.pools] == config.pools
