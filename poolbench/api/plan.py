@@ -4,7 +4,7 @@ from collections import Counter
 
 import torch
 
-from ..config.schema import Config, ModelConfig, TrainConfig
+from ..config.schema import AUTO_NETWORKS, Config, ModelConfig, TrainConfig
 from ..data.cache import cache_folder
 from ..data.sources import needs_download
 from ..devices import unusable_gpu
@@ -81,9 +81,11 @@ def describe_before_download(config: Config, device: str, settings: int) -> Line
         return None
     runs = settings * len(config.seeds) * len(data.each_fold)
     size = f", input {formats.size(data.sides)}" if data.sides else ""
+    pending = ". The config auto chooses the size, depth, batch and epochs only once it is there"
     return {
         "network": f"{_describe_model(model)}{size}",
-        "data": f"{data.source}, which is not yet in {cache_folder()}",
+        "data": f"{data.source}, which is not yet in {cache_folder()}"
+        + (pending if model.name in AUTO_NETWORKS else ""),
         "pools": _describe_pools([setting.pool for setting in plain_settings(config)], model),
         "training": _describe_recipe(config.train),
         "device": describe_device(device),

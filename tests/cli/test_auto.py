@@ -68,3 +68,8 @@ def test_bfloat16_only_where_the_cpu_has_it(cli, monkeypatch, is_fast, precision
 def test_pictures_of_one_shade_train_without_dividing_by_zero(cli):
     write_idx(Path("bars"), (np.arange(40)[:, None, None] * np.ones((12, 12)), np.arange(40) // 20))
     assert cli("train --data bars --epochs 1 --json").json["status"] == "done"
+
+
+def test_a_dry_run_before_the_download_says_that_nothing_is_chosen_yet(cli):
+    assert "only once it is there" in cli("compare --data cifar10 --dry-run").stderr
+    assert "only once it is there" not in cli("compare resnet --dry-run").stderr

@@ -27,6 +27,9 @@ def test_a_budget_ends_the_rounds_and_more_goes_on_to_the_same_result(cli):
     whole = cli(f"{ROUNDS} --jobs 3 --out whole --json").json
     assert whole["contrasts"] == rest.json["contrasts"] != short["contrasts"]
 
+    evaluated = cli("evaluate whole --measure noise --json").json["measures"]["accuracy"]
+    assert evaluated["contrasts"][0]["difference"] == whole["contrasts"][0]["difference"]
+
 
 def test_a_budget_needs_rounds(cli):
     assert "--seeds auto" in cli("compare tiny.yaml --budget 5m", status=2).stderr

@@ -82,3 +82,10 @@ def test_other_bad_input(cli, monkeypatch):
             assert message in cli(f"compare tiny.yaml --scheduler {given}", status=2).stderr
         monkeypatch.setattr(placement, "find_spec", lambda _: None)
         assert "[cluster]" in cli(f"compare tiny.yaml --scheduler {address}", status=2).stderr
+
+
+def test_rounds_give_the_same_verdicts_on_dask(cli, address):
+    line = "compare tiny.yaml --seeds auto --set max_seeds=3 --epochs 1 --no-timing --threads 1"
+    on_dask = cli(f"{line} --scheduler {address} --out dask --json").json
+    assert [len(pool["seeds"]) for pool in on_dask["pools"]] == [3, 3]
+    assert on_dask["contrasts"] == cli(f"{line} --out serial --json").json["contrasts"]
