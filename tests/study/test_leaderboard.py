@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from samples import write_cifar
+
 from poolbench.config.loading import load_config
 from poolbench.config.tasks import list_tasks
 from poolbench.pooling.registry import POOLS
@@ -36,3 +38,15 @@ def test_both_leaderboards_have_every_built_in_pool():
     assert all(set(config.pools) == built_in for config in configs("leaderboard").values())
     for config in configs("leaderboard-gpu").values():
         assert set(config.pools) == built_in - {"max"} | {"original"}
+
+
+def test_a_miniature_of_the_gpu_leaderboard_runs(cli, tmp_path):
+    kept, *others = configs("leaderboard-gpu")
+    settings = [f"tasks.{task}=null" for task in others]
+    settings += [f"tasks.{kept}.data.source={write_cifar(tmp_path)}", "max_seeds=2"]
+    settings += ["train.precision=fp32", "train.robustness=false"]
+    options = "--pool original,regularized --epochs 1 --no-timing --jobs 1 --json"
+    suite = cli(f"compare leaderboard-gpu {options} --set {' --set '.join(settings)}").json
+    [study] = suite["tasks"]
+    assert study["max_seeds"] == 2
+    assert [seed["status"] for pool in study["pools"] for seed in pool["seeds"]] == ["done"] * 4
