@@ -5,6 +5,7 @@ import copy
 import errno
 import gc
 import io
+import os
 import shlex
 import sys
 import traceback
@@ -19,7 +20,7 @@ from typer.core import TyperCommand
 import poolbench
 from poolbench.config import packaged_configs
 from poolbench.errors import InputError, RunError
-from poolbench.executors.forks import CAN_FORK, SERVER
+from poolbench.executors.forks import CAN_FORK, SERVER, STDERR
 from poolbench.machine import importing_quickly
 
 from . import compare, evaluate, export, profile, train
@@ -147,7 +148,13 @@ def _surviving_a_closed_pipe(stream: TextIO | None) -> TextIO:
     )
 
 
+def _exit_quickly() -> None:
+    """Python would spend a second on its last collection. Triton calls what that leaves a leak."""
+    gc.freeze()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), STDERR)
+
+
 def main() -> None:
     sys.stdout, sys.stderr = map(_surviving_a_closed_pipe, (sys.stdout, sys.stderr))
-    atexit.register(gc.freeze)  # or Python spends a second on its last collection
+    atexit.register(_exit_quickly)
     app(prog_name="poolbench")

@@ -1,6 +1,7 @@
 """Ratios of stored timings, paired within each process."""
 
 import math
+import statistics
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,7 +27,8 @@ def in_faster_layouts(profile: Profile, case_id: str, group: str) -> FasterLayou
     if not of_pool or not of_max:
         return None
     fastest, fastest_max = (min(cases, key=lambda t: t.median) for cases in (of_pool, of_max))
-    return FasterLayouts(fastest, fastest_max, paired_ratio(fastest.samples, fastest_max.samples))
+    ratio = paired_ratio(fastest.samples, fastest_max.samples, fastest.kind)
+    return FasterLayouts(fastest, fastest_max, ratio)
 
 
 def summed(found: list[FasterLayouts]) -> tuple[Interval, Interval]:
@@ -35,7 +37,8 @@ def summed(found: list[FasterLayouts]) -> tuple[Interval, Interval]:
         np.log(sum(np.exp(log_medians(case.samples)) for case in cases))
         for cases in zip(*((one.case, one.max_case) for one in found), strict=True)
     )
-    return geometric_interval(of_pool), geometric_interval(of_pool - of_max)
+    ratio = found[0].ratio if len(found) == 1 else geometric_interval(of_pool - of_max)
+    return geometric_interval(of_pool), ratio
 
 
 def _any_layout(name: str) -> tuple[str, str, str]:
@@ -43,9 +46,11 @@ def _any_layout(name: str) -> tuple[str, str, str]:
     return work, dtype, passes
 
 
-def paired_ratio(samples: list[list[int]], to: list[list[int]]) -> Interval:
-    paired = min(len(samples), len(to))  # a gate times some cases in more processes than others
-    return geometric_interval(log_medians(samples[:paired]) - log_medians(to[:paired]))
+def paired_ratio(samples: list[list[int]], to: list[list[int]], kind: str) -> Interval:
+    """A network has so few calls that other load decides their median, so its fastest counts."""
+    typical = min if kind == "network" else statistics.median
+    pairs = zip(samples, to, strict=False)  # a gate times some cases in more processes than others
+    return geometric_interval(np.log([typical(first) / typical(second) for first, second in pairs]))
 
 
 def log_medians(samples: list[list[int]]) -> np.ndarray:

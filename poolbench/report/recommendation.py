@@ -48,7 +48,9 @@ def time_ratio(study: Study, contrast: Judged) -> Interval:
     if not study.profile or not timed.keys() >= {contrast.candidate, contrast.baseline}:
         return Interval()
     samples = {case.id: case.samples for case in study.profile.cases}
-    return paired_ratio(samples[timed[contrast.candidate]], samples[timed[contrast.baseline]])
+    return paired_ratio(
+        samples[timed[contrast.candidate]], samples[timed[contrast.baseline]], "network"
+    )
 
 
 def _at_time(study: Study, contrast: Judged) -> str:

@@ -112,9 +112,8 @@ def summarise_case(case: Case, processes: list[ProcessSamples], device: str) -> 
     processes = [process for process in processes if case.id in process]
     samples, ratio = [process[case.id].nanoseconds for process in processes], None
     if case.control.id in processes[0]:
-        ratio = paired_ratio(
-            samples, [process[case.control.id].nanoseconds for process in processes]
-        )
+        of_control = [process[case.control.id].nanoseconds for process in processes]
+        ratio = paired_ratio(samples, of_control, case.kind)
     logs = log_medians(samples)
     median, interval = math.exp(logs.mean()), geometric_interval(logs)
     moved, peak = _bytes_moved(case), processes[0][case.id].peak_bytes

@@ -33,3 +33,9 @@ def test_a_closed_pipe_does_not_change_the_exit_status(line, status):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
         process.stdout.close()
     assert process.returncode == status
+
+
+def test_no_library_writes_to_the_terminal_at_exit(tiny):
+    command = [sys.executable, "-m", "poolbench", "train", "tiny.yaml", "--device", "cpu"]
+    output = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+    assert output.splitlines()[-1].startswith("Report: ")

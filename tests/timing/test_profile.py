@@ -9,7 +9,7 @@ from poolbench.models.pools import resolve_pools
 from poolbench.plugins import Plugins
 from poolbench.report.timing import headline, main_table
 from poolbench.results.profile import Profile
-from poolbench.time_ratios import in_faster_layouts
+from poolbench.time_ratios import in_faster_layouts, paired_ratio
 from poolbench.timing.bursts import make_input
 from poolbench.timing.cases import list_cases
 from poolbench.timing.process import Samples
@@ -155,3 +155,11 @@ def test_a_stored_profile_gives_a_table():
 def test_no_case_of_an_old_profile_without_plugins_is_a_plugins():
     profile = Profile.read(Path(__file__).parents[1] / "stored/profile-v1.json")
     assert {case.from_plugin for case in profile.cases} == {False}
+
+
+def test_a_networks_ratio_is_not_decided_by_which_calls_met_other_load():
+    slower, plain = [[12, 12, 18], [18, 18, 12], [12, 18]], [[10, 15, 15], [10, 10, 15], [10]]
+    assert dict(paired_ratio(slower, plain, "network")) == pytest.approx(
+        {"mean": 1.2, "low": 1.2, "high": 1.2}
+    )
+    assert paired_ratio(slower, plain, "layer").high > 2
