@@ -21,10 +21,11 @@ from torch import Tensor, nn
 import poolbench
 from poolbench.config.schema import DataConfig
 from poolbench.data.sources import load_dataset
+from poolbench.devices import cpu_has_bfloat16
 from poolbench.results.study import Study
 
 EPOCHS, BATCH, TRIALS = 7, 64, 100
-TIMED = ("max", "avg", "regularized")  # the other pools are no faster
+TIMED = ("max", "regularized")  # a pool takes a few percent of a run
 
 
 def five_conv(pool: str) -> nn.Module:
@@ -52,7 +53,7 @@ def train(pool: str, images: Tensor, labels: Tensor, is_test: Tensor) -> float:
         optimizer, lambda step: min(1, 2 * (step + 1) / steps) * (1 - step / steps / EPOCHS)
     )
 
-    @torch.autocast("cpu", torch.bfloat16)
+    @torch.autocast("cpu", torch.bfloat16, enabled=cpu_has_bfloat16())
     def scores(x: Tensor) -> Tensor:
         return network((x.to(torch.float32, memory_format=torch.channels_last) / 255 - 0.47) / 0.25)
 
