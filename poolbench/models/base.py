@@ -48,16 +48,10 @@ class Network(nn.Module):
 
     def start_epoch(self, seed: int, epoch: int, device: torch.device) -> None:
         seed_globally(seed, "pool", epoch)
-        for name, generator in self.dropout_generators(device).items():
-            generator.manual_seed(stream_seed(seed, "dropout", name, epoch))
-
-    def dropout_generators(self, device: torch.device) -> dict[str, torch.Generator]:
-        """By layer. Each is made once, since a CUDA graph draws from the one that it captured."""
-        generators = {}
         for name, layer in self.named_modules():
             if isinstance(layer, PairedDropout):
-                generators[name] = layer.generator = layer.generator or torch.Generator(device)
-        return generators
+                layer.generator = torch.Generator(device)
+                layer.generator.manual_seed(stream_seed(seed, "dropout", name, epoch))
 
 
 def with_versions(weights: Mapping[str, Tensor], module: nn.Module) -> dict[str, Tensor]:

@@ -137,11 +137,6 @@ class RunSpec(Model):
     def key(self) -> str:
         return digest(self.settings)
 
-    @property
-    def is_built_in(self) -> bool:
-        """Whether both the network and the pool are poolbench's own."""
-        return not (self.model.is_from_library or self.network_source or self.pool.source)
-
     def matched_to(self, other: "RunSpec") -> Self:
         """With the probes of `other` that differ only by rounding, which must change no key."""
         theirs = {field: getattr(other, field) for field in _PROBES}

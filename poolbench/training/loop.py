@@ -12,6 +12,7 @@ from torch import Tensor
 from ..config.schema import TrainConfig
 from ..data.tensors import Batches
 from ..data.transforms import augment, random_resized_crop
+from ..devices import autocast
 from ..measures.predicting import Gathered, Outcome, Predictor
 from ..models.base import Network
 from ..pooling.copying import copy_module
@@ -21,7 +22,6 @@ from ..results.run import Epoch
 from ..seeding import stream_seed
 from ..stopwatch import Stopwatch
 from .optimizers import make_optimizer
-from .step import StepGraph, forward_and_backward
 
 
 def learning_rate(config: TrainConfig, epoch: int) -> float:
@@ -75,22 +75,26 @@ def train_epoch(
     config: TrainConfig,
     seed: int,
     epoch: int,
-    graph: StepGraph | None = None,
 ) -> tuple[Tensor, ...]:
     """One pass. Returns the images' records and losses on the device, without synchronising."""
     network.train()
     network.start_epoch(seed, epoch, batches.device)
-    answered, seen = Gathered(len(batches)), 0
+    objective, answered, seen = network.objective, Gathered(len(batches)), 0
     for x, targets in epoch_batches(batches, config, seed, epoch, network.trains_on_one_image):
         start, end = (epoch - 1 + done / len(batches) for done in (seen, seen + len(x)))
         seen, rate = seen + len(x), learning_rate(config, epoch) * step_factor(config, start, end)
         for group in optimizer.param_groups:
             group["lr"] = rate * group["factor"]
-        if graph and x.shape == graph.x.shape:
-            answered.append(graph.replay(x, targets))
-        else:
-            answered.append(forward_and_backward(network, config, x, targets))
+        with autocast(batches.device, config.precision):
+            outputs = network(x)
+            loss = objective.loss(outputs, targets, config.label_smoothing)
+        optimizer.zero_grad()
+        loss.backward()
         optimizer.step()
+        outputs = outputs.detach()
+        answered.append(
+            (objective.record(outputs, targets), objective.item_losses(outputs, targets))
+        )
     return answered.tensors
 
 
@@ -108,7 +112,6 @@ class Training:
     kept_epoch: int = 0
     kept_weights: dict[str, Tensor] = field(default_factory=dict)
     kept_losses: Tensor = field(default_factory=lambda: torch.empty(0))  # on the test set
-    graph: StepGraph | None = None
 
     def __post_init__(self) -> None:
         self.network.fit_to(x for x, _ in self.train.in_order(_order(self.train, self.seed, 0)))
@@ -132,19 +135,19 @@ class Training:
         )
         return done >= self.config.epochs or stalled or self.diverged
 
-    def warm_up(self, may_capture: bool = False) -> None:
+    def warm_up(self) -> None:
         """Compile and allocate on a copy, so that the first epoch's time is like any other's."""
-        x, targets = next(iter(self.train))
-        forward_and_backward(copy_module(self.network), self.config, x, targets)
-        if may_capture and x.is_cuda:
-            self.graph = StepGraph.capture(self.network, self.config, x, targets)
+        x, labels = next(iter(self.train))
+        with autocast(self.train.device, self.config.precision):
+            loss = self.network.objective.loss(copy_module(self.network)(x), labels)
+        loss.backward()
 
     def run_epoch(self) -> Epoch:
         number, config = len(self.epochs) + 1, self.config
         # One thread's CPU time leaves out its waits for a core, while runs share the machine.
         with Stopwatch(self.train.device, cpu_time=torch.get_num_threads() == 1) as stopwatch:
             trained = train_epoch(
-                self.network, self.optimizer, self.train, config, self.seed, number, self.graph
+                self.network, self.optimizer, self.train, config, self.seed, number
             )
         order = _order(self.train, self.seed, number)
         train = self._loss_and_score(Outcome.of(trained), self.train.labels.cpu()[order])

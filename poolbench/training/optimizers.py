@@ -33,7 +33,7 @@ def make_optimizer(
         dtype = torch.bfloat16 if config.precision == "bf16" else torch.float32
         groups.append({"params": weights, "factor": 1.0, "muon_dtype": dtype})
     adam = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "muon": Muon}[config.optimizer]
-    # Adam that is not fused takes a tenth of a small network's step on a CPU, and more on a GPU.
+    # On a CPU, Adam that is not fused takes a tenth of a small network's step.
     fused = all(map(_suits_fused_adam, trained.values())) or None
     betas = (config.betas[0], config.betas[1])
     return adam(groups, config.lr, betas, weight_decay=config.weight_decay, fused=fused)
@@ -85,4 +85,4 @@ def _hidden_convolutions(network: nn.Module) -> set[str]:
 
 def _suits_fused_adam(weight: Tensor) -> bool:
     is_dense = weight.is_contiguous() or weight.is_contiguous(memory_format=torch.channels_last)
-    return (weight.is_cpu or weight.is_cuda) and weight.dtype == torch.float32 and is_dense
+    return weight.is_cpu and weight.dtype == torch.float32 and is_dense

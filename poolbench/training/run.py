@@ -182,8 +182,7 @@ def _train(run: Run, dataset: Dataset, splits: Splits, on_epoch: Callable[[Epoch
     training = Training(network, config, spec.seed, train, validation, test, head)
     if checkpoint := Checkpoint.load(run.folder):
         training.restore(checkpoint)
-    # A CUDA graph replays kernels and no Python, and others' layers may draw or count in Python.
-    training.warm_up(may_capture=spec.is_built_in)
+    training.warm_up()
     while not training.over:
         epoch = training.run_epoch()
         training.checkpoint().save(run.folder)
