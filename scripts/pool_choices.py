@@ -2,7 +2,7 @@
 
 Usage: python scripts/pool_choices.py STUDY
 
-It takes max, regularized and seam pooling without padding, and needs the study's runs.
+It lists max, regularized and seam pooling without padding, and needs the study's runs.
 """
 
 import sys

@@ -8,7 +8,7 @@ from itertools import groupby
 from .cases import Case
 from .process import TimingProcess
 
-NETWORK_NANOSECONDS = 50_000_000  # a network that has been timed for this long gets no more rounds
+NETWORK_NANOSECONDS = 250_000_000  # a network that has been timed for this long gets no more rounds
 
 TURNS = 7  # of each side in a round, so that the default six rounds have over 40 calls
 TURN_NANOSECONDS, MOST_CALLS = 1_500_000, 25  # a turn at a short call repeats it
