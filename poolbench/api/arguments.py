@@ -143,7 +143,7 @@ def request_of(
             suited.append(Override("pools", pools_for_masks(config.model.name), "data"))
         _, config = load_config(source, [*overrides, *suited], NETWORKS, values)
     if is_auto and not (dry_run and needs_download(data)):
-        config = with_data_defaults(config)
+        config = with_data_defaults(config, has_own_widths="model.widths" in changed)
     return StudyRequest(with_library_defaults(config), name, title, is_own, changed)
 
 

@@ -43,6 +43,7 @@ from .progress import Reporter
 from .results import Study, Suite
 from .tasks import Tasks
 
+FIXED_SEEDS = 5  # in place of rounds
 _ABOUT_THE_REPORT = ("profile", "report", "description", "train.target", "contrasts", "more_")
 
 
@@ -80,7 +81,7 @@ def compare(
         pools: Such as `["max", "regularized,window=5"]`. The first is the baseline.
         seeds: A number of seeds, a list of them, or "auto" to add seeds until there are verdicts.
         budget: With "auto", start no round that would end after "90s", "10m", "2h" or so many
-            seconds. A repeated call goes on from there.
+            seconds. A repeated call with more time goes on from there.
         versus: The pool to judge all others against.
         data: A data set's name, a path, or `plugin:NAME`. A list makes a suite.
         model: A built-in or registered network, `timm:NAME` or `torchvision:NAME`. A list
@@ -158,6 +159,7 @@ def compare(
         if budget is not None and not any(config.max_seeds for config in configs.values()):
             raise InputError("--budget: it limits the rounds of --seeds auto. Add that.")
         gate = _read_gate(baseline, margin, fail_on)
+        configs = {task: _without_idle_rounds(one, bool(gate)) for task, one in configs.items()}
         tasks = Tasks(name, configs, is_suite, folder_for(folder_name), reporter, gate)
         outputs += [] if dry_run else tasks.outputs[:1]
         check_baseline_is_kept(baseline, tasks.out / SUMMARY)
@@ -220,6 +222,13 @@ def _config_to_compare(request: StudyRequest, versus: str | None) -> Config:
     first = [text for text in config.pools if text.partition(",")[0].lower() == ORIGINAL]
     others = [text for text in config.pools if text not in first]
     return config.model_copy(update={"pools": [*(first or [ORIGINAL]), *others]})
+
+
+def _without_idle_rounds(config: Config, is_gate: bool) -> Config:
+    """Rounds follow the contrasts between pools, and would stop before a gate could fail."""
+    if not config.max_seeds or (len(config.pools) > 1 and not is_gate):
+        return config
+    return config.model_copy(update={"seeds": config.seeds[:FIXED_SEEDS], "max_seeds": None})
 
 
 def _published_rows(source: str, tasks: Tasks) -> PublishedRows:

@@ -65,9 +65,9 @@ class _Survey:
     def is_blurred(self) -> bool:
         """Whether they are black and white, but for what JPEG or smoothed edges have added."""
         has_many_greys = len(self.pixels) > 16 and self.between(200, 254) and self.pixels[_WHITE]
-        return bool(
-            self.jpeg or (has_many_greys and self.between(1, 254) < self.pixels.total() / 10)
-        )
+        has_soft_edges = has_many_greys and self.between(1, 254) < self.pixels.total() / 10
+        was_jpeg = self.pixels.keys() >= {0, 1, 254, _WHITE} and not self.between(48, 207)
+        return bool(self.jpeg or was_jpeg or has_soft_edges)
 
 
 def cached_masks(
@@ -84,14 +84,14 @@ def cached_masks(
     resizing = replace(resizing, interpolation="nearest", fill=IGNORED)
 
     def decode() -> Decoded:
-        survey, by_index = _survey(masks)
-        is_blurred = survey.is_blurred
-        kept, notes = _read_blurred(survey) if is_blurred else _read_exact(survey, ignore)
+        survey, palette = _survey(masks)
+        is_blurred, listed = survey.is_blurred, ignore and _as_indices(ignore, palette)
+        kept, notes = _read_blurred(survey) if is_blurred else _read_exact(survey, listed)
         if is_blurred and {*map(_value_of, ignore or ())} & {*kept}:
             raise InputError("data.ignore: the masks have only two values, and both are needed.")
 
         def decoded(mask: Image.Image) -> DecodedImage:
-            values = _values(mask, by_index)
+            values = _values(mask, bool(palette))
             if is_blurred:
                 values = np.where(values > _WHITE // 2, _WHITE, 0)
             places = np.searchsorted(kept, values).clip(max=len(kept) - 1)
@@ -114,8 +114,8 @@ def cached_masks(
     return Masks(cache, classes, texts, notes)
 
 
-def _survey(masks: OpenMasks) -> tuple[_Survey, bool]:
-    """And whether the values are a palette's indices, which they are if all masks share one."""
+def _survey(masks: OpenMasks) -> tuple[_Survey, dict[int, int]]:
+    """And the colour of each index, if all masks share a palette. The values are then indices."""
     by_colour, by_index, palette = _Survey(), _Survey(), set[tuple[int, int]]()
     has_palettes = True
     for name, mask in masks():
@@ -133,7 +133,14 @@ def _survey(masks: OpenMasks) -> tuple[_Survey, bool]:
     # An optimiser gives each file a palette of its own, and a grey palette stands for grey levels.
     is_shared = has_palettes and len(palette) == len(by_index.pixels)
     is_grey = all(value < _COLOUR for _, value in palette) and len(by_colour.pixels) == len(palette)
-    return (by_index, True) if is_shared and not is_grey else (by_colour, False)
+    return (by_index, dict(palette)) if is_shared and not is_grey else (by_colour, {})
+
+
+def _as_indices(ignore: tuple[str, ...], palette: dict[int, int]) -> tuple[str, ...]:
+    """With a palette, a colour stands for its indices."""
+    colours = {_value_of(text) for text in ignore if palette and text.startswith("#")}
+    others = (text for text in ignore if not (palette and text.startswith("#")))
+    return *others, *(str(index) for index, colour in palette.items() if colour in colours)
 
 
 def _counts(values: np.ndarray) -> dict[int, int]:

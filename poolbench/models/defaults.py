@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..config.data_names import NAMED_DATA, NAMED_MASKS
-from ..config.schema import AUTO_NETWORKS, NETWORK_DEFAULTS, ORIGINAL, Config, DataConfig
+from ..config.schema import AUTO_NETWORKS, ORIGINAL, Config, DataConfig
 from ..data.dataset import Dataset
 from ..data.sources import load_at_suitable_size, load_dataset
 from ..devices import cpu_has_bfloat16
@@ -50,7 +50,7 @@ def _load(data: DataConfig, is_auto: bool) -> tuple[Dataset, tuple[int, ...]] | 
     return None
 
 
-def with_data_defaults(config: Config) -> Config:
+def with_data_defaults(config: Config, has_own_widths: bool) -> Config:
     """Whatever the user has set stays as it is. Nothing here reads a pool or a test image."""
     if not (loaded := _load(data := config.data, is_auto=True)):
         return config
@@ -68,7 +68,7 @@ def with_data_defaults(config: Config) -> Config:
         "robustness": bool(dataset.masks),
     }
     model = config.model
-    if model.name in AUTO_NETWORKS and model.widths == NETWORK_DEFAULTS[model.name]["widths"]:
+    if model.name in AUTO_NETWORKS and not has_own_widths:
         pools = max(1, int(math.log2(min(size) / _SMALLEST_MAP)))
         model = model.model_copy(update={"widths": model.widths[: 1 + pools]})
     sections: dict[str, dict[str, Any]] = {"data": {"size": [*size]}, "train": train}

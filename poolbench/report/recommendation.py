@@ -28,6 +28,8 @@ def recommendation(study: Study) -> str:
         )
         measure = "" if study.primary == "accuracy" else f" of {PRIMARY_NAMES[study.primary]}"
         gain = f"{formats.points(won.difference.mean or 0)} points{measure} ({ends})"
+        if won.baseline != study.pools[0].name:
+            gain += f" against {won.baseline}"
         text = f"{title(study)}: {formats.marked(gain, won.broken_runs)}{_at_time(study, won)}."
         balanced = (
             study.measures[BALANCED].contrast_of(best.name) if BALANCED in study.measures else None
@@ -36,7 +38,7 @@ def recommendation(study: Study) -> str:
             text += " Its balanced accuracy is worse."
         return text
     text = f"{title(study)}: no pool is shown to beat it."
-    if same := [contrast for contrast in judged.values() if contrast.verdict == "same"]:
+    if same := [c for c in judged.values() if c.verdict == "same" and c.baseline == best.name]:
         fastest = min(same, key=lambda contrast: time_ratio(study, contrast).mean or 1)
         text += f" {fastest.candidate} is the same{_at_time(study, fastest)}."
     return text

@@ -306,11 +306,11 @@ class Study(StoredModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def recommended(self) -> str | None:
-        """The best pool with the verdict `better`, or else the baseline if it has a score."""
-        for verdict in ("better", "baseline"):
-            if pools := [p for p in self.pools if p.verdict == verdict and p.accuracies]:
-                return max(pools, key=lambda pool: pool.accuracy.mean or 0).name
-        return None
+        """The highest score among the baselines and the pools with the verdict `better`."""
+        eligible = ("better", "baseline", None)  # a first pool that is in no contrast has None
+        pools = [pool for pool in self.pools if pool.verdict in eligible and pool.accuracies]
+        pools = [pool for pool in pools if pool.verdict or pool is self.pools[0]]
+        return max(pools, key=lambda pool: pool.accuracy.mean or 0).name if pools else None
 
     @classmethod
     def migrate(cls, stored: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """A comparison from end to end: validated and planned first, and scored once its runs exist."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import cycle
@@ -13,12 +14,14 @@ from ..errors import InputError, RunError
 from ..executors.forks import CAN_FORK
 from ..models.source import check_same_code
 from ..plugins import Plugins
+from ..report.comparison import SUMMARY
 from ..report.grouping import grouped
 from ..results.base import MIN_SEEDS
 from ..results.environment import Environment
 from ..results.profile import Profile
 from ..results.run import Run
 from ..results.spec import Pool
+from ..results.study import Study
 from ..storage import digest
 from ..timing.cases import Case, Subject, list_cases, listed_inputs, validate_layouts
 from ..timing.profile import measure
@@ -90,6 +93,7 @@ class Comparison:
         check_named_classes(config.report, first.data.classes, first.data.objective)
         if first.given_target and "target" not in config.train.model_fields_set:
             config = config.model_copy(update={"train": first.spec.train})
+        config = config.model_copy(update={"max_seeds": _max_seeds_of_their_studies(folders)})
         untimed = {}
         for variant in variants:
             try:
@@ -219,3 +223,12 @@ def _inputs(config: Config, settings: list[Setting], device: str) -> Inputs:
         (pool.model_copy(update={"label": setting.name}), shape)
         for (pool, shape), setting in zip(listed, cycle(settings))
     ]
+
+
+def _max_seeds_of_their_studies(run_folders: list[Path]) -> int | None:
+    """Runs that came in rounds stopped on their results, and so need the rule of rounds."""
+    found = [0]
+    for study in {folder.resolve().parent.parent for folder in run_folders}:
+        with suppress(InputError):
+            found.append(Study.read(study / SUMMARY).max_seeds or 0)
+    return max(found) or None

@@ -35,7 +35,9 @@ def test_the_choice_follows_the_training_images_alone(cli):
     small = planned(cli)
     assert (small["data"]["size"], small["model"]["widths"]) == (12, [32, 32, 64])
     assert (small["train"]["epochs"], small["train"]["batch_size"]) == (40, 16)
-    assert (small["seeds"], small["max_seeds"]) == ("auto", 12)
+    assert (small["seeds"], small["max_seeds"]) == ([0, 1, 2, 3, 4], None)  # for one pool
+    assert planned(cli, "--pool avg")["seeds"] == "auto"
+    assert len(planned(cli, "--set model.widths=[32,32,64,128]")["model"]["widths"]) == 4
 
     write_idx(Path("bars"), bars(90), bars(900, seed=1))
     assert planned(cli) == small

@@ -29,6 +29,12 @@ def test_a_budget_ends_the_rounds_and_more_goes_on_to_the_same_result(cli):
 
     evaluated = cli("evaluate whole --measure noise --json").json["measures"]["accuracy"]
     assert evaluated["contrasts"][0]["difference"] == whole["contrasts"][0]["difference"]
+    runs = " ".join(map(str, sorted(Path("parts/runs").iterdir())))
+    again = cli(f"compare {runs} --no-timing --json").json
+    assert again["contrasts"][0]["difference"] == whole["contrasts"][0]["difference"]
+
+    gate = cli(f"{ROUNDS} --baseline whole --dry-run --json").json["config"]
+    assert (gate["seeds"], gate["max_seeds"]) == ([0, 1, 2], None)
 
 
 def test_a_budget_needs_rounds(cli):

@@ -234,3 +234,37 @@ def test_a_plugins_bad_mask(mask, message):
     poolbench.register_dataset("boxes")(lambda: [boxes(0), (boxes(1)[0], mask)])
     with pytest.raises(InputError, match=message):
         load("plugin:boxes")
+
+
+@pytest.mark.parametrize("quality", [95, 100])
+def test_binary_masks_that_were_once_jpeg_are_two_classes(quality):
+    def encode(mask):
+        Image.fromarray(255 * mask).save("once.jpg", quality=quality)
+        return Image.open("once.jpg").copy()
+
+    expected = write_pairs("d", range(8), encode=encode, classes=2)
+    assert load().classes == BINARY and np.array_equal(masks_of(load()), expected)
+
+
+def test_a_colour_is_ignored_in_masks_with_a_palette():
+    expected = np.array(write_pairs("d", range(4), encode=with_palette))
+    dataset = load(ignore=[HEX[2]])
+    assert dataset.classes == BINARY
+    assert np.array_equal(masks_of(dataset), np.where(expected == 2, IGNORED, expected))
+
+
+def test_a_named_test_set_beside_unnamed_pairs_is_the_test_set():
+    write_pairs("d", range(6))
+    write_pairs("d", range(6, 9), picture="test_images/{}.png", mask="test_masks/{}.png")
+    dataset = load()
+    test = split(dataset, DataConfig(source="d"), 0).test
+    assert [dataset.ids[row].partition("/")[0] for row in test] == ["test_images"] * 3
+
+
+def test_a_picture_does_not_take_the_spare_mask_of_another_folder():
+    for folder in "ab":
+        write_pairs(f"d/{folder}", range(4))
+    Path("d/a/masks/3.png").unlink()
+    next(Path("d/b/images").glob("3.*")).unlink()
+    with pytest.raises(InputError, match=r"no mask of the same name.*a.images.3"):
+        load()

@@ -66,3 +66,16 @@ def test_folds_are_offered_where_the_test_set_is_the_limit():
 
 def test_names_with_commas_stay_apart_in_a_list():
     assert formats.names(["max", "regularized,window=5"]) == 'max, "regularized,window=5"'
+
+
+@pytest.mark.parametrize(
+    ("first", "expected"),
+    [
+        (0.9, "Keep max: no pool is shown to beat it."),
+        (0.6, "Use avg: +10.0 points (+8.9 to +11.1) against blur."),
+    ],
+)
+def test_a_win_over_another_baseline_is_not_a_win_over_the_first_pool(first, expected):
+    found = study(blur=[0.6] * 3, avg=[0.7] * 3)
+    apart = study(max=[first] * 3).pools[0].model_copy(update={"verdict": None})
+    assert recommendation(found.model_copy(update={"pools": [apart, *found.pools]})) == expected

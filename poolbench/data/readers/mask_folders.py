@@ -74,6 +74,8 @@ def read_mask_folders(request: Request) -> Dataset | None:
         or _place(_folder(mask))[1]
         for file, mask in pairs.items()
     }
+    if "train" not in part_of_pair.values():  # as for images/ beside test_images/
+        part_of_pair = {file: part or "train" for file, part in part_of_pair.items()}
     parts: dict[Part, set[str]] = {}
     if len({*part_of_pair.values()} - {None}) > 1:
         pairs = {file: mask for file, mask in pairs.items() if part_of_pair[file]}
@@ -125,7 +127,8 @@ def _pair(pictures: list[str], masks: list[str]) -> tuple[dict[str, str], list[s
     twins: list[str] = []
     for level in range(3):
         claimed = {*owners}  # by a picture that is nearer
-        for file in (file for file in pictures if file not in pairs):
+        matched = {*map(_folder, pairs)}  # whose other pictures must not take a mask from afar
+        for file in (file for file in pictures if _folder(file) not in matched):
             found = [
                 m for m in index.get(_keys(file, _PICTURE_ENDING)[level], []) if m not in claimed
             ]
